@@ -1,0 +1,42 @@
+/** Why Headgate threw. Codes are stable; messages are not. */
+export type ErrorCode =
+  | 'INVALID_CONFIG'
+  | 'INVALID_ARGUMENT'
+  | 'UNKNOWN_LIMIT'
+  | 'STORE_UNAVAILABLE'
+  | 'QUEUE_FULL'
+
+/** One thing that is wrong: where, and what to do about it. */
+export interface Problem {
+  /** The field, such as `routes["POST /login"].rate`. Empty for the value as a whole. */
+  readonly path: string
+  readonly message: string
+}
+
+/** A bad config, a bad argument or a failed admin call. A refused request is never one of these. */
+export class HeadgateError extends Error {
+  override readonly name = 'HeadgateError'
+  readonly code: ErrorCode
+  /** The path of the first problem. */
+  readonly path: string
+  readonly problems: readonly Problem[]
+
+  constructor(code: ErrorCode, problems: readonly Problem[], options?: ErrorOptions) {
+    super(problems.map(({ path, message }) => (path ? `${path}: ${message}` : message)).join('\n'), options)
+    this.code = code
+    this.path = problems[0]?.path ?? ''
+    this.problems = problems
+  }
+}
+
+export function invalidArgument(path: string, message: string): HeadgateError {
+  return new HeadgateError('INVALID_ARGUMENT', [{ path, message }])
+}
+
+/** A user's value as it appears in a message: short, and with control characters escaped. */
+export function show(value: unknown): string {
+  if (typeof value === 'string') return JSON.stringify(value.length > 80 ? `${value.slice(0, 80)}…` : value)
+  if (typeof value === 'function') return 'a function'
+  if (typeof value === 'object' && value) return Array.isArray(value) ? 'an array' : 'an object'
+  return String(value)
+}

@@ -1,0 +1,5 @@
+packages:
+  - packages/*
+  - bench
+allowBuilds:
+  esbuild: false

@@ -1,0 +1,44 @@
+import { fileURLToPath } from 'node:url'
+
+const source = (path: string): string => fileURLToPath(new URL(`../packages/${path}`, import.meta.url))
+
+/** Each package's entry points: the name in its `dist`, and the source file. */
+export const entries: Record<string, Record<string, string>> = {
+  core: {
+    index: source('core/src/index.ts'),
+    internal: source('core/src/internal.ts'),
+    rate: source('core/src/config/rate.ts'),
+  },
+  express: { index: source('express/src/index.ts') },
+  fastify: { index: source('fastify/src/index.ts') },
+  koa: { index: source('koa/src/index.ts') },
+  redis: { index: source('redis/src/index.ts') },
+  client: { index: source('client/src/index.ts') },
+  metrics: {
+    prometheus: source('metrics/src/prometheus.ts'),
+    opentelemetry: source('metrics/src/opentelemetry.ts'),
+  },
+}
+
+export const command: string = source('cli/src/headgate.ts')
+
+/** The entry points of the all-in-one package, by subpath. */
+export const rootEntries: Record<string, string> = {
+  index: source('core/src/index.ts'),
+  express: source('express/src/index.ts'),
+  fastify: source('fastify/src/index.ts'),
+  koa: source('koa/src/index.ts'),
+  redis: source('redis/src/index.ts'),
+  client: source('client/src/index.ts'),
+  'metrics/prometheus': source('metrics/src/prometheus.ts'),
+  'metrics/opentelemetry': source('metrics/src/opentelemetry.ts'),
+}
+
+/** Points imports between packages at their sources. Longest first, since an alias also matches as a prefix. */
+export const aliases: Record<string, string> = {
+  '@headgate/core/internal/rate': source('core/src/config/rate.ts'),
+  '@headgate/core/internal': source('core/src/internal.ts'),
+  ...Object.fromEntries(
+    Object.entries(rootEntries).map(([subpath, file]) => [`@headgate/${subpath === 'index' ? 'core' : subpath}`, file]),
+  ),
+}

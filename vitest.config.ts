@@ -1,0 +1,28 @@
+import { transform } from 'esbuild'
+import { defineConfig } from 'vitest/config'
+import { aliases } from './scripts/entries.ts'
+
+export default defineConfig({
+  resolve: { alias: aliases },
+  plugins: [
+    {
+      name: 'lua-as-text',
+      transform: (code, id) => (id.endsWith('.lua') ? `export default ${JSON.stringify(code)}` : undefined),
+    },
+    {
+      // Vite's own transform leaves standard decorators as they are, and Node cannot parse them.
+      name: 'standard-decorators',
+      enforce: 'pre',
+      transform: (code, id) =>
+        id.endsWith('decorator.test.ts') ? transform(code, { loader: 'ts', target: 'es2022' }) : undefined,
+    },
+  ],
+  test: {
+    include: ['packages/*/src/**/*.test.ts', 'test/**/*.test.ts'],
+    // These have their own commands and configs.
+    exclude: ['**/node_modules/**', 'test/browser/**', 'test/packaging/**', 'test/soak/**'],
+    testTimeout: 30_000,
+    hookTimeout: 60_000,
+    maxWorkers: 2,
+  },
+})
