@@ -32,6 +32,9 @@ importers:
       on-headers:
         specifier: ^1.1.0
         version: 1.1.0
+      parseurl:
+        specifier: ^1.3.3
+        version: 1.3.3
       path-to-regexp:
         specifier: ^8.3.0
         version: 8.4.2
@@ -72,6 +75,9 @@ importers:
       '@types/on-headers':
         specifier: ^2.1.30
         version: 2.1.30
+      '@types/parseurl':
+        specifier: ^1.3.3
+        version: 1.3.3
       cors:
         specifier: ^2.8.6
         version: 2.8.6
@@ -201,6 +207,9 @@ importers:
       on-headers:
         specifier: ^1.1.0
         version: 1.1.0
+      parseurl:
+        specifier: ^1.3.3
+        version: 1.3.3
       path-to-regexp:
         specifier: ^8.3.0
         version: 8.4.2
@@ -957,6 +966,9 @@ packages:
 
   '@types/on-headers@2.1.30':
     resolution: {integrity: sha512-LjQBAHf7MnQvtWkPrrkImDPBe6pM6SpcSuT/81tGOHb4a6WSYhZWZ7+mQunyANwIuVMqUpCRmB764u0fIeNvVQ==}
+
+  '@types/parseurl@1.3.3':
+    resolution: {integrity: sha512-eamlh+uXpNIG2yVdl6UdBTR3B6jtmJl/JWTNTQAN1K3VH1s5F6UPOhgLwCnU9FJ7R/PnUsRN9zFSpMcxwa2Ndg==}
 
   '@types/qs@6.15.1':
     resolution: {integrity: sha512-GZHUBZR9hckSUhrxmp1nG6NwdpM9fCunJwyThLW1X3AyHgd9IlHb6VANpQQqDr2o/qQp6McZ3y/IA2rVzKzSbw==}
@@ -3005,6 +3017,10 @@ snapshots:
       undici-types: 6.21.0
 
   '@types/on-headers@2.1.30':
+    dependencies:
+      '@types/node': 20.19.43
+
+  '@types/parseurl@1.3.3':
     dependencies:
       '@types/node': 20.19.43
 

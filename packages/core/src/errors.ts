@@ -1,10 +1,5 @@
 /** Why Headgate threw. Codes are stable; messages are not. */
-export type ErrorCode =
-  | 'INVALID_CONFIG'
-  | 'INVALID_ARGUMENT'
-  | 'UNKNOWN_LIMIT'
-  | 'STORE_UNAVAILABLE'
-  | 'QUEUE_FULL'
+export type ErrorCode = 'INVALID_CONFIG' | 'INVALID_ARGUMENT' | 'UNKNOWN_LIMIT' | 'STORE_UNAVAILABLE' | 'QUEUE_FULL'
 
 /** One thing that is wrong: where, and what to do about it. */
 export interface Problem {
@@ -39,4 +34,9 @@ export function show(value: unknown): string {
   if (typeof value === 'function') return 'a function'
   if (typeof value === 'object' && value) return Array.isArray(value) ? 'an array' : 'an object'
   return String(value)
+}
+
+/** Frameworks take a falsy error, and Express also `'route'`, as leave to go on, which would be a free pass. */
+export function toError(thrown: unknown): Error {
+  return typeof thrown === 'object' && thrown ? (thrown as Error) : new Error(`A callback threw ${show(thrown)}`)
 }

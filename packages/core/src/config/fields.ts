@@ -1,0 +1,171 @@
+import * as z from 'zod'
+import { type ErrorCode, HeadgateError, type Problem, show } from '../errors.ts'
+import { MAX_COUNT, parseCount, parseDuration } from './rate.ts'
+
+export type Path = readonly PropertyKey[]
+export type Report = (path: Path, message: string) => void
+
+/** For each schema that reads its input by hand: the JSON Schema of that input, or the schemas it chooses among. */
+export const inputShapes: WeakMap<object, Record<string, unknown> | (() => z.ZodType[])> = new WeakMap()
+
+/** A field read by a function that throws a `HeadgateError` for a bad value. */
+export function parsed<T>(read: (value: unknown) => T, shape: Record<string, unknown>): z.ZodType<T> {
+  const schema = z.unknown().transform((input, context) => {
+    try {
+      return input === undefined ? complain('is missing.') : read(input)
+    } catch (error) {
+      if (!(error instanceof HeadgateError)) throw error
+      context.issues.push({ code: 'custom', message: error.message, input })
+      return z.NEVER
+    }
+  })
+  inputShapes.set(schema, shape)
+  return schema
+}
+
+/** Fails the field being read by `parsed`. */
+export function complain(message: string): never {
+  throw new HeadgateError('INVALID_CONFIG', [{ path: '', message }])
+}
+
+/** A union that chooses by the look of its input, and so reports the mistakes of the one shape that was meant. */
+export function byShape<T>(choose: (input: unknown) => z.ZodType<T>, all: () => z.ZodType[]): z.ZodType<T> {
+  const schema = z.unknown().transform((input, context) => {
+    const result = choose(input).safeParse(input)
+    if (result.success) return result.data
+    for (const { path, message } of issuesOf(result.error))
+      context.issues.push({ code: 'custom', path, message, input })
+    return z.NEVER
+  })
+  inputShapes.set(schema, all)
+  return schema
+}
+
+/** Turns a checked value into another, reporting what is wrong between its fields. */
+export function refined<A, B>(schema: z.ZodType<A>, refine: (value: A, report: Report) => B): z.ZodType<B> {
+  return schema.transform((input, context) =>
+    refine(input, (path, message) => context.issues.push({ code: 'custom', path: [...path], message, input })),
+  )
+}
+
+/** An object that refuses unknown keys, each with `advise`'s remedy or else the list of known ones. */
+export function strict<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  advise?: (key: string) => string | undefined,
+): z.ZodObject<Shape, z.core.$strict> {
+  const known = Object.keys(shape).join(', ')
+  return z.strictObject(shape, {
+    error: (issue) =>
+      issue.code === 'unrecognized_keys'
+        ? issue.keys.map((key) => `is not an option here. ${advise?.(key) ?? `The options are ${known}.`}`).join('\n')
+        : `${show(issue.input)} is not an object. Its options are ${known}.`,
+  })
+}
+
+export function oneOf<const T extends string>(...values: T[]): z.ZodType<T> {
+  return z.enum(values, { error: ({ input }) => `${show(input)} is not one of ${values.map(show).join(', ')}.` })
+}
+
+export function callback<T>(): z.ZodType<T> {
+  return parsed(
+    (value) => (typeof value === 'function' ? (value as T) : complain(`${show(value)} is not a function.`)),
+    {
+      not: {},
+    },
+  )
+}
+
+export function orCallback<T, F>(schema: z.ZodType<T>, fn: z.ZodType<F>): z.ZodType<T | F> {
+  return byShape<T | F>(
+    (input) => (typeof input === 'function' ? fn : schema),
+    () => [schema],
+  )
+}
+
+/** One item or several, as an array. */
+export function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  const [many, one] = [z.array(item), item.transform((value) => [value])]
+  return byShape(
+    (input) => (Array.isArray(input) ? many : one),
+    () => [item, many],
+  )
+}
+
+export function flag(): z.ZodType<boolean> {
+  return z.boolean({ error: ({ input }) => `${show(input)} is not true or false.` })
+}
+
+export function text(maxLength = 200): z.ZodType<string> {
+  return parsed(
+    (value) => {
+      const trimmed = typeof value === 'string' ? value.trim() : ''
+      if (trimmed && trimmed.length <= maxLength) return trimmed
+      return complain(`${show(value)} is not text of 1 to ${maxLength} characters.`)
+    },
+    { type: 'string' },
+  )
+}
+
+export function wholeNumber(min: number, max: number = MAX_COUNT): z.ZodType<number> {
+  return parsed(
+    (value) => {
+      const number = parseCount(value, '')
+      if (number >= min && number <= max) return number
+      return complain(`${show(value)} is out of range. Write a whole number from ${min} to ${max}.`)
+    },
+    { type: ['integer', 'string'], minimum: min },
+  )
+}
+
+/** A number that need not be whole. `wanted` says in words what `fits` accepts. */
+export function decimal(fits: (value: number) => boolean, wanted: string): z.ZodType<number> {
+  return parsed(
+    (value) => {
+      const number = typeof value === 'string' && /^\s*\d*\.?\d+\s*$/.test(value) ? Number(value) : value
+      return typeof number === 'number' && fits(number) ? number : complain(`${show(value)} is not ${wanted}.`)
+    },
+    { type: ['number', 'string'] },
+  )
+}
+
+/** A duration, in milliseconds. */
+export function duration(minMs = 1): z.ZodType<number> {
+  return parsed(
+    (value) => {
+      const { ms } = parseDuration(value, '')
+      return ms >= minMs ? ms : complain(`${show(value)} is too short. Write at least ${minMs}ms.`)
+    },
+    { type: ['string', 'integer'] },
+  )
+}
+
+export function formatPath(path: Path): string {
+  const parts = path.map((key) =>
+    typeof key === 'string' && /^[a-z_$][\w$]*$/i.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`,
+  )
+  return parts.join('').replace(/^\./, '')
+}
+
+/** zod's issues, with one for each unknown key. */
+function issuesOf(error: z.ZodError): { path: PropertyKey[]; message: string }[] {
+  return error.issues.flatMap((issue) => {
+    if (issue.code !== 'unrecognized_keys') return [issue]
+    const messages = issue.message.split('\n')
+    return issue.keys.map((key, i) => ({ path: [...issue.path, key], message: messages[i] ?? issue.message }))
+  })
+}
+
+/** Reads `input`, or throws one error that lists every problem, with paths that start at `root`. */
+export function parseOptions<T>(
+  schema: z.ZodType<T>,
+  input: unknown,
+  root: Path = [],
+  code: ErrorCode = 'INVALID_CONFIG',
+): T {
+  const result = schema.safeParse(input)
+  if (result.success) return result.data
+  const problems = issuesOf(result.error).map(
+    ({ path, message }): Problem => ({ path: formatPath([...root, ...path]), message }),
+  )
+  throw new HeadgateError(code, problems)
+}

@@ -1,0 +1,58 @@
+const RATE = 'Write the count and the period as a rate, such as "100/15min".'
+const WHO = 'Use "by" on a limit, or "identify.caller".'
+const REFUSAL = 'Use "body", or "throwOnRefusal" with your error handler.'
+const LISTEN = 'Use limiter.on("refused") or limiter.on("near-limit").'
+const STORE = 'Use store: redisStore({ client }).'
+const HEADERS = 'Use "headers": false, "x-ratelimit", "draft-6", "draft-7" or "draft-8".'
+const OUTAGE = 'Use onStoreError: "local", "allow" or "deny".'
+const ALLOW = 'Use "allow" for address ranges, or "skip".'
+const PENALTY = 'Use "penalty", such as { after: 10, block: "1min" }.'
+
+/** How Headgate spells the options of express-rate-limit, @fastify/rate-limit and koa-ratelimit. */
+export const FOREIGN_OPTIONS: ReadonlyMap<string, string> = new Map(
+  Object.entries({
+    windowMs: `Headgate calls it "window", beside "limit". ${RATE}`,
+    timeWindow: `Headgate calls it "window", beside "limit". ${RATE}`,
+    duration: `Headgate calls it "window", beside "limit". ${RATE}`,
+    max: `Headgate calls it "limit", beside "window". ${RATE}`,
+    keyGenerator: WHO,
+    id: WHO,
+    ipv6Subnet: 'Headgate calls it "ipv6Prefix".',
+    message: 'Headgate calls it "body".',
+    errorMessage: 'Headgate calls it "body".',
+    errorResponseBuilder: 'Headgate calls it "body".',
+    handler: REFUSAL,
+    statusCode: REFUSAL,
+    throw: 'Headgate calls it "throwOnRefusal".',
+    standardHeaders: HEADERS,
+    legacyHeaders: HEADERS,
+    enableDraftSpec: HEADERS,
+    addHeaders: HEADERS,
+    addHeadersOnExceeding: HEADERS,
+    disableHeader: HEADERS,
+    skipSuccessfulRequests: 'Use count: "failures" on the limit.',
+    skipFailedRequests: 'Use count: "successes" on the limit.',
+    requestWasSuccessful: 'Use count: (status) => boolean on the limit.',
+    passOnStoreError: OUTAGE,
+    skipOnError: OUTAGE,
+    allowList: ALLOW,
+    whitelist: ALLOW,
+    blacklist: 'Use "deny" for address ranges, or limiter.ban().',
+    redis: STORE,
+    db: STORE,
+    driver: STORE,
+    nameSpace: 'Headgate calls it "name".',
+    namespace: 'Headgate calls it "name".',
+    identifier: 'Headgate calls it "name", on the limit.',
+    groupId: 'Give the limits the same "name".',
+    ban: PENALTY,
+    exponentialBackoff: PENALTY,
+    continueExceeding: PENALTY,
+    onExceeded: LISTEN,
+    onExceeding: LISTEN,
+    onLimited: LISTEN,
+    onBanReach: 'Use limiter.on("banned").',
+    global: 'Leave out "limits", and only routes with a rule are limited.',
+    cache: 'Use store: memoryStore({ maxKeys }).',
+  }),
+)

@@ -1,0 +1,208 @@
+import * as z from 'zod'
+import { show } from '../errors.ts'
+import type { Caller } from '../identity/caller.ts'
+import { MAX_WAIT_MS } from '../meters/arithmetic.ts'
+import {
+  byShape,
+  callback,
+  complain,
+  decimal,
+  duration,
+  flag,
+  oneOf,
+  orCallback,
+  type Path,
+  parsed,
+  type Report,
+  refined,
+  strict,
+  text,
+  wholeNumber,
+} from './fields.ts'
+import { FOREIGN_OPTIONS } from './hints.ts'
+import { type PenaltySpec, penaltySchema } from './penalty-schema.ts'
+import { MAX_COUNT, type ParsedRate, type Period, parseCount, parseDuration, parseRate, UNIT_MS } from './rate.ts'
+import type { Algorithm } from './types.ts'
+
+export type RequestCallback = (request: unknown, caller: Caller) => unknown
+export type Cost = number | RequestCallback
+
+/** A limit as it was written, checked and with its defaults filled in. */
+export interface LimitSpec {
+  /** Where it stands, within whatever holds it. */
+  readonly path: Path
+  readonly name?: string | undefined
+  readonly algorithm: Algorithm | 'concurrency'
+  /** `Infinity` drops the limit. */
+  readonly count: number
+  /** For a concurrency limit, the lease. */
+  readonly period: Period
+  readonly burst?: number | undefined
+  readonly queue?: number | undefined
+  readonly by?: 'caller' | 'ip' | 'org' | 'all' | RequestCallback | undefined
+  readonly cost?: Cost | undefined
+  /** Unset when every response counts. */
+  readonly counts?: 'failures' | 'successes' | ((status: number) => unknown) | undefined
+  readonly shadow?: boolean | undefined
+  readonly reserved?: number | undefined
+  readonly penalty?: PenaltySpec | undefined
+}
+
+export interface RuleSpec {
+  readonly limits: readonly LimitSpec[]
+  readonly cost?: Cost | undefined
+  readonly critical?: boolean | RequestCallback | undefined
+  readonly inherit?: boolean | undefined
+}
+
+const DEFAULT_QUEUE_MS = 10_000
+const SHAPES = 'Write a limit as "100/min", { rate: "100/min" }, { limit: 100, window: "1min" } or { concurrency: 5 }.'
+
+const rate = parsed((value) => parseRate(value, ''), { type: 'string', examples: ['100/min'] })
+const count = parsed(
+  (value) =>
+    typeof value === 'function'
+      ? complain('cannot be a function. Use "tiers", or limiter.override(), for counts that differ by caller.')
+      : parseCount(value, ''),
+  { type: ['integer', 'string'] },
+)
+const window = parsed(
+  (value) => {
+    const period = parseDuration(value, '')
+    return period.ms > 0 ? period : complain(`${show(value)} is no time at all. Write a window such as "15min".`)
+  },
+  { type: ['string', 'integer'] },
+)
+const cost = orCallback(wholeNumber(0), callback<RequestCallback>())
+
+const commonFields = {
+  name: text().optional(),
+  by: orCallback(oneOf('caller', 'ip', 'org', 'all'), callback<RequestCallback>()).optional(),
+  shadow: flag().optional(),
+  reserved: decimal((share) => share >= 0 && share < 1, 'a share from 0 to below 1, such as 0.2').optional(),
+}
+const rateFields = {
+  rate: rate.optional(),
+  limit: count.optional(),
+  window: window.optional(),
+  algorithm: oneOf('token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-log', 'sliding-counter').optional(),
+  burst: wholeNumber(1).optional(),
+  queue: wholeNumber(0).optional(),
+  cost: cost.optional(),
+  count: orCallback(oneOf('all', 'failures', 'successes'), callback<(status: number) => unknown>()).optional(),
+  penalty: penaltySchema.optional(),
+  ...commonFields,
+}
+
+function adviseOnLimit(key: string): string | undefined {
+  if (key === 'concurrency' || key === 'lease') return 'A rate and a concurrency are two limits: put them in an array.'
+  if (/^(limits|critical|inherit)$/.test(key)) return `It belongs to a rule: { limits: "100/min", ${key}: … }.`
+  if (/^(store|identify|trustProxy|routes|tiers|headers|skip|allow|deny|body|onStoreError|timeZone)$/.test(key)) {
+    return `It belongs to a config: { limits: "100/min", ${key}: … }.`
+  }
+  return FOREIGN_OPTIONS.get(key)
+}
+
+/** Advice for a key that is out of place in a rule or a config. */
+export function adviseOnHolder(key: string): string | undefined {
+  if (key === 'cost' || !(key in rateFields || key === 'lease')) return FOREIGN_OPTIONS.get(key)
+  return `It belongs to a limit: { limits: { rate: "100/min", ${key}: … } }.`
+}
+
+const rateObject = strict(rateFields, adviseOnLimit)
+type RateObject = z.output<typeof rateObject>
+
+function rateOf({ rate, limit, window }: RateObject, report: Report): ParsedRate | undefined {
+  if (rate && (limit !== undefined || window)) report([], 'has both "rate" and "limit" or "window". Keep one form.')
+  else if (rate) return rate
+  else if (limit === undefined) report(['rate'], `is missing. ${SHAPES}`)
+  else if (window || limit === Infinity) return { count: limit, period: window ?? { ms: UNIT_MS.min } }
+  else report(['window'], 'is missing. Write { limit: 100, window: "1min" }.')
+  return undefined
+}
+
+function toSpec(fields: RateObject, report: Report): LimitSpec {
+  const rate = rateOf(fields, report)
+  if (!rate) return z.NEVER
+  const { name, by, cost, shadow, reserved, penalty, burst } = fields
+  const algorithm = fields.algorithm ?? (rate.period.calendar ? 'fixed-window' : 'token-bucket')
+  const counts = fields.count === 'all' ? undefined : fields.count
+  const drained = Math.min(MAX_COUNT, Math.floor((rate.count * DEFAULT_QUEUE_MS) / rate.period.ms))
+  const queue = algorithm === 'leaky-bucket' ? (fields.queue ?? Math.max(1, drained)) : undefined
+
+  const misfit = (field: string, owner: string): void =>
+    report([field], `has no effect on a ${algorithm} limit. Remove it, or set algorithm: "${owner}".`)
+  if (burst !== undefined && algorithm !== 'token-bucket') misfit('burst', 'token-bucket')
+  if (fields.queue !== undefined && queue === undefined) misfit('queue', 'leaky-bucket')
+  if (counts && queue !== undefined) report(['count'], 'would let two requests share a place in the queue. Remove it.')
+  if (penalty && (shadow || by === 'org' || by === 'all')) {
+    report(['penalty'], "would never apply: a shared or shadow limit's refusals are no one's offence. Remove it.")
+  }
+  if (rate.count > 0 && ((burst ?? queue ?? 0) / rate.count) * rate.period.ms > MAX_WAIT_MS) {
+    report([burst ? 'burst' : 'queue'], 'would take over 300 years to drain. Lower it.')
+  }
+  return { path: [], name, algorithm, ...rate, burst, queue, by, cost, counts, shadow, reserved, penalty }
+}
+
+const rateLimit = refined(rateObject, toSpec)
+const rateText = refined(rate, (parsedRate, report) => toSpec({ rate: parsedRate }, report))
+const concurrencyLimit = strict({ concurrency: count, lease: z.prefault(duration(), '30s'), ...commonFields }, (key) =>
+  key in rateFields
+    ? 'It belongs to a rate, which is a limit of its own: put the two in an array.'
+    : adviseOnLimit(key),
+).transform(
+  ({ concurrency, lease, ...common }): LimitSpec => ({
+    path: [],
+    algorithm: 'concurrency',
+    count: concurrency,
+    period: { ms: lease },
+    ...common,
+  }),
+)
+const notALimit = parsed<never>((value) => complain(`${show(value)} is not a limit. ${SHAPES}`), {})
+
+export function isObject(input: unknown): input is Record<string, unknown> {
+  return typeof input === 'object' && input !== null && !Array.isArray(input)
+}
+
+/** Anything but an object without `rate`, `limit` or `concurrency`, which is a rule or a config. */
+export function looksLikeLimits(input: unknown): boolean {
+  return !isObject(input) || 'rate' in input || 'limit' in input || 'concurrency' in input
+}
+
+const limit = byShape(
+  (input) => {
+    if (typeof input === 'string' || input === Infinity) return rateText
+    if (!isObject(input)) return notALimit
+    return 'concurrency' in input ? concurrencyLimit : rateLimit
+  },
+  () => [rate, rateObject, concurrencyLimit],
+)
+const oneLimit = limit.transform((spec) => [spec])
+const manyLimits = z.array(limit).transform((specs) => specs.map((spec, i) => ({ ...spec, path: [i] })))
+
+export const limitsSchema: z.ZodType<LimitSpec[]> = byShape(
+  (input) => (Array.isArray(input) ? manyLimits : oneLimit),
+  () => [limit, manyLimits],
+)
+
+export function placedUnder(key: PropertyKey, specs: readonly LimitSpec[] = []): LimitSpec[] {
+  return specs.map((spec) => ({ ...spec, path: [key, ...spec.path] }))
+}
+
+const exemption = z.literal(false).transform((): RuleSpec => ({ limits: [], inherit: false }))
+const bareLimits = limitsSchema.transform((limits): RuleSpec => ({ limits }))
+const ruleObject = strict(
+  {
+    limits: limitsSchema.optional(),
+    cost: cost.optional(),
+    critical: orCallback(flag(), callback<RequestCallback>()).optional(),
+    inherit: flag().optional(),
+  },
+  adviseOnHolder,
+).transform((rule): RuleSpec => ({ ...rule, limits: placedUnder('limits', rule.limits) }))
+
+export const ruleSchema: z.ZodType<RuleSpec> = byShape(
+  (input) => (input === false ? exemption : looksLikeLimits(input) ? bareLimits : ruleObject),
+  () => [exemption, limitsSchema, ruleObject],
+)

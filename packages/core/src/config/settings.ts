@@ -1,0 +1,189 @@
+import * as z from 'zod'
+import { show } from '../errors.ts'
+import { parseRanges, type Range } from '../identity/address.ts'
+import type { Decision } from '../limiter/decision.ts'
+import type { Store } from '../store/store.ts'
+import {
+  byShape,
+  callback,
+  complain,
+  decimal,
+  flag,
+  listOf,
+  oneOf,
+  orCallback,
+  parsed,
+  refined,
+  strict,
+  text,
+  wholeNumber,
+} from './fields.ts'
+import { type IdentifySpec, identifySchema } from './identify-schema.ts'
+import {
+  adviseOnHolder,
+  isObject,
+  type LimitSpec,
+  limitsSchema,
+  looksLikeLimits,
+  placedUnder,
+  type RequestCallback,
+  type RuleSpec,
+  ruleSchema,
+} from './limit-schema.ts'
+import { type Pattern, parsePattern } from './pattern.ts'
+import { type PenaltySpec, penaltySchema } from './penalty-schema.ts'
+import type { HeaderFormat } from './types.ts'
+
+/** The options that a limiter beneath another takes from it, unless it sets them itself. */
+export interface Inheritable {
+  readonly onStoreError?: 'local' | 'allow' | 'deny' | undefined
+  readonly timeZone?: string | undefined
+  readonly trustProxy?: number | Range[] | undefined
+  readonly ipv6Prefix?: number | undefined
+  readonly identify?: IdentifySpec | undefined
+  readonly nearLimit?: number | undefined
+  readonly headers?: HeaderFormat[] | undefined
+  readonly docsUrl?: string | undefined
+  readonly body?: 'problem' | ((decision: Decision, request: unknown) => unknown) | undefined
+  readonly throwOnRefusal?: boolean | undefined
+}
+
+export interface RouteSpec extends RuleSpec {
+  /** Such as `POST /login`. It starts the default names of the route's limits. */
+  readonly label: string
+  /** Unset for a rule that the framework's own router finds. */
+  readonly pattern?: Pattern | undefined
+}
+
+/** A config whose fields have each been checked. Paths of limits start at the config. */
+export interface Settings {
+  readonly name?: string | undefined
+  readonly store?: Store | undefined
+  readonly allow?: Range[] | undefined
+  readonly deny?: Range[] | undefined
+  readonly skip?: RequestCallback | undefined
+  readonly defaultTier?: string | undefined
+  readonly tiers: ReadonlyMap<string, readonly LimitSpec[]>
+  readonly limits: readonly LimitSpec[]
+  readonly routes: readonly RouteSpec[]
+  readonly preflight?: readonly LimitSpec[] | undefined
+  readonly penalty?: PenaltySpec | undefined
+  readonly options: Inheritable
+}
+
+function readStore(value: unknown): Store {
+  if (isObject(value) && typeof value.applyLocally === 'function') return value as unknown as Store
+  return complain(`${show(value)} is not a Headgate store. Use memoryStore(), redisStore({ client }) or syncedStore().`)
+}
+
+function readTimeZone(value: unknown): string {
+  try {
+    return new Intl.DateTimeFormat('en-US', { timeZone: String(value).trim() }).resolvedOptions().timeZone
+  } catch {
+    return complain(`${show(value)} is not a time zone. Write an IANA name such as "Europe/Paris".`)
+  }
+}
+
+const ranges = listOf(parsed(parseRanges, { type: 'string' })).transform((lists) => lists.flat())
+const hops = wholeNumber(0, 100)
+const trustsEveryone = parsed<never>(
+  () => complain('true would let any client choose its address. Write the number of proxies, or their ranges.'),
+  {},
+)
+const noHops = z.literal(false).transform(() => 0)
+const trustProxy = byShape<number | Range[]>(
+  (input) => {
+    if (typeof input === 'boolean') return input ? trustsEveryone : noHops
+    return typeof input === 'number' || (typeof input === 'string' && /^\s*\d*\s*$/.test(input)) ? hops : ranges
+  },
+  () => [hops, ranges, noHops],
+)
+
+/** `false`, for an option that is a list. */
+function orNone<T>(list: z.ZodType<T[]>): z.ZodType<T[]> {
+  const none = z.literal(false).transform(() => [])
+  return byShape<T[]>(
+    (input) => (input === false ? none : list),
+    () => [none, list],
+  )
+}
+
+const headerFormats = refined(listOf(oneOf('x-ratelimit', 'draft-6', 'draft-7', 'draft-8')), (formats, report) => {
+  if (formats.includes('draft-7') && formats.includes('draft-8')) {
+    report([], 'has "draft-7" and "draft-8", which write the same header in different ways. Keep one.')
+  }
+  return formats
+})
+
+const recordOf = <T>(value: z.ZodType<T>, example: string) =>
+  z.record(z.string(), value, { error: ({ input }) => `${show(input)} is not an object such as ${example}.` })
+
+const routeKey = parsed((key) => parsePattern(String(key)), {})
+const routes = recordOf(ruleSchema, '{ "POST /login": "5/min" }').superRefine(
+  (rules, context) => {
+    for (const key of Object.keys(rules)) {
+      const message = routeKey.safeParse(key).error?.issues[0]?.message
+      if (message) context.issues.push({ code: 'custom', path: [key], message, input: key })
+    }
+  },
+  // Also when a rule is wrong, so that one mistake does not hide another.
+  { when: ({ value }) => isObject(value) },
+)
+
+const fields = strict(
+  {
+    name: text().optional(),
+    store: parsed(readStore, { not: {} }).optional(),
+    onStoreError: oneOf('local', 'allow', 'deny').optional(),
+    timeZone: parsed(readTimeZone, { type: 'string' }).optional(),
+    trustProxy: trustProxy.optional(),
+    ipv6Prefix: wholeNumber(1, 128).optional(),
+    identify: identifySchema.optional(),
+    allow: ranges.optional(),
+    deny: ranges.optional(),
+    skip: callback<RequestCallback>().optional(),
+    defaultTier: text().optional(),
+    tiers: recordOf(limitsSchema, '{ free: "100/min" }').optional(),
+    limits: limitsSchema.optional(),
+    routes: routes.optional(),
+    preflight: orNone(limitsSchema).optional(),
+    penalty: penaltySchema.optional(),
+    nearLimit: decimal((share) => share > 0 && share <= 1, 'a share above 0 and up to 1, such as 0.8').optional(),
+    headers: orNone(headerFormats).optional(),
+    docsUrl: text(2000).optional(),
+    body: orCallback(oneOf('problem'), callback<(decision: Decision, request: unknown) => unknown>()).optional(),
+    throwOnRefusal: flag().optional(),
+  },
+  adviseOnHolder,
+)
+
+const config = refined(fields, (all, report): Settings => {
+  const { name, store, allow, deny, skip, defaultTier, tiers, limits, routes, preflight, penalty, ...options } = all
+  const tierNames = Object.keys(tiers ?? {})
+  if (defaultTier === undefined ? tierNames.length > 0 : !tierNames.includes(defaultTier)) {
+    const remedy = tierNames.length > 0 ? `Name one of ${tierNames.map(show).join(', ')}.` : 'Add "tiers".'
+    report(
+      ['defaultTier'],
+      `${defaultTier === undefined ? 'is missing' : `${show(defaultTier)} is not a tier`}. ${remedy}`,
+    )
+  }
+  return {
+    ...{ name, store, allow, deny, skip, defaultTier, penalty },
+    tiers: new Map(tierNames.map((tier) => [tier, placedUnder('tiers', placedUnder(tier, tiers?.[tier]))])),
+    limits: placedUnder('limits', limits),
+    routes: Object.entries(routes ?? {}).map(([key, rule]) => {
+      const pattern = parsePattern(key)
+      return { ...rule, label: pattern.label, pattern, limits: placedUnder('routes', placedUnder(key, rule.limits)) }
+    }),
+    preflight: preflight && placedUnder('preflight', preflight),
+    options: Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)),
+  }
+})
+
+const bareLimits = limitsSchema.transform((limits): Settings => ({ tiers: new Map(), limits, routes: [], options: {} }))
+const nothing = z.never({ error: 'The config is undefined. Pass a rate such as "100/min", or a config.' })
+
+export const settingsSchema: z.ZodType<Settings> = byShape(
+  (input) => (input === undefined ? nothing : looksLikeLimits(input) ? bareLimits : config),
+  () => [fields, limitsSchema],
+)

@@ -1,0 +1,17 @@
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { Decision } from '../limiter/decision.ts'
+
+/** What the gate needs to know of a framework. An adapter is this, and a few lines that send a refusal. */
+export interface Framework<Request, Reply> {
+  incoming(request: Request): IncomingMessage
+  outgoing(reply: Reply): ServerResponse
+  /** The full path or request target, mount included. */
+  target(request: Request): string
+  /** The client's address by the framework's own proxy settings. */
+  address(request: Request): string | undefined
+  /** Whether those settings believe any `X-Forwarded-For`. */
+  trustsEveryone(request: Request): boolean
+  /** What is where the app finds its decision: that of a limiter above, or anything else. */
+  decision(request: Request): unknown
+  setDecision(request: Request, decision: Decision): void
+}

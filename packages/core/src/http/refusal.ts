@@ -1,0 +1,110 @@
+import { inUnits } from '../config/names.ts'
+import type { Inheritable } from '../config/settings.ts'
+import { type Decision, isShown, type Line, linesOf, statusOf, type Verdict } from '../limiter/decision.ts'
+import { andThen, type MaybePromise } from '../maybe-async.ts'
+import type { Standing } from '../meters/penalty.ts'
+import { retryAfterSeconds } from './headers.ts'
+
+/** A response that is ready to send. Its rate-limit headers are set already. */
+export interface Refusal {
+  readonly status: number
+  readonly contentType: string
+  readonly payload: Buffer
+}
+
+/** A refusal, as the framework's error handler gets it under `throwOnRefusal`. */
+export class RateLimitError extends Error {
+  override readonly name = 'RateLimitError'
+  /** The default body's `error`, such as `rate_limit_exceeded`. */
+  readonly code: string
+  readonly status: number
+  readonly statusCode: number
+  /** Tells Koa and Express that the message is fit for the client. */
+  readonly expose = true
+  readonly decision: Decision
+  /** The body that would have been sent. */
+  readonly body: unknown
+
+  constructor(message: string, details: { code: string; status: number; decision: Decision; body: unknown }) {
+    super(message)
+    this.code = details.code
+    this.status = details.status
+    this.statusCode = details.status
+    this.decision = details.decision
+    this.body = details.body
+  }
+}
+
+const PROBLEM_TYPES = 'https://iana.org/assignments/http-problem-types#'
+
+const KINDS = {
+  limited: { status: 429, error: 'rate_limit_exceeded', title: 'Quota exceeded', type: 'quota-exceeded' },
+  oversized: { status: 429, error: 'cost_exceeds_limit', title: 'Quota exceeded', type: 'quota-exceeded' },
+  blocked: {
+    status: 429,
+    error: 'temporarily_blocked',
+    title: 'Abnormal usage detected',
+    type: 'abnormal-usage-detected',
+  },
+  banned: { status: 403, error: 'banned', title: 'Forbidden', type: undefined },
+  unavailable: { status: 503, error: 'rate_limiter_unavailable', title: 'Service Unavailable', type: undefined },
+}
+type Refused = keyof typeof KINDS
+
+const UNIT_WORDS = { ms: 'millisecond', s: 'second', min: 'minute', hour: 'hour', day: 'day', month: 'month' }
+const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`
+
+function inWords({ name, limit, reading }: Line): string {
+  const { spec } = limit
+  const count = statusOf(name, reading).limit
+  if (spec.algorithm === 'concurrency') return counted(count, 'concurrent request')
+  const [times, unit] = inUnits(spec.period)
+  const period = times === 1 ? UNIT_WORDS[unit] : counted(times, UNIT_WORDS[unit])
+  return `${counted(count, spec.cost === undefined ? 'request' : 'unit')} per ${period}`
+}
+
+function messageOf(outcome: Refused, refuser: Line | undefined): string {
+  if (outcome === 'banned') return 'Access to this API is denied'
+  if (outcome === 'blocked') return 'Temporarily blocked after too many requests'
+  if (outcome === 'unavailable' || !refuser) return 'The rate limiter is unavailable'
+  if (outcome === 'oversized') return `This request costs more than the limit of ${inWords(refuser)} allows`
+  return `Rate limit of ${inWords(refuser)} exceeded`
+}
+
+/** The contact of the penalty that banned the caller, or else the config's. */
+function contactOf(decision: Verdict): string | undefined {
+  const { steps, readings, issuer } = decision.receipt
+  const banning = steps.find((_, i) => (readings[i]?.state as Standing | undefined)?.banned)
+  return banning?.limit?.spec.penalty?.contact ?? issuer.policy.settings.penalty?.contact
+}
+
+/** Renders a refusal, or throws it if the config says to. */
+export function refusalOf(decision: Verdict, request: unknown, options: Inheritable): MaybePromise<Refusal> {
+  const outcome = decision.outcome as Refused
+  const { status, error, title, type } = KINDS[outcome]
+  const lines = linesOf(decision.receipt).filter(isShown)
+  const refuser = lines.find(({ name }) => name === decision.refusedBy)
+  const message = messageOf(outcome, refuser)
+  const details = {
+    retry_after: retryAfterSeconds(decision),
+    limit: decision.refusedBy,
+    contact: outcome === 'banned' ? contactOf(decision) : undefined,
+    documentation_url: options.docsUrl,
+  }
+
+  const finish = (body: unknown, jsonType: string): Refusal => {
+    if (options.throwOnRefusal) throw new RateLimitError(message, { code: error, status, decision, body })
+    if (typeof body === 'string')
+      return { status, contentType: 'text/plain; charset=utf-8', payload: Buffer.from(body) }
+    return { status, contentType: jsonType, payload: Buffer.from(JSON.stringify(body)) }
+  }
+
+  if (options.body === 'problem') {
+    const violated = lines.filter((line) => line === refuser || line.reading.waitMs > 0).map(({ name }) => name)
+    const problem = { type: type ? PROBLEM_TYPES + type : 'about:blank', title, status, detail: message, error }
+    return finish({ ...problem, 'violated-policies': type && violated, ...details }, 'application/problem+json')
+  }
+  return andThen(options.body?.(decision, request), (custom) =>
+    finish(custom ?? { error, message, ...details }, 'application/json'),
+  )
+}

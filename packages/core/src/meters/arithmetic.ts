@@ -1,0 +1,23 @@
+/** Debt stops growing here, so that every sum stays exact. */
+export const MAX_USED = 4e15
+/** About 300 years. A longer wait is reported as this one. */
+export const MAX_WAIT_MS = 1e13
+
+/** ⌊(a × b + extra) / divisor⌋, exact even where the product is beyond 2^53. */
+export function quotient(a: number, b: number, extra: number, divisor: number): number {
+  const total = a * b + extra
+  if (total <= Number.MAX_SAFE_INTEGER) return Math.floor(total / divisor)
+  return Number((BigInt(a) * BigInt(b) + BigInt(extra)) / BigInt(divisor))
+}
+
+/** (a × b) mod divisor, as exact as `quotient`. */
+export function remainder(a: number, b: number, divisor: number): number {
+  const total = a * b
+  if (total <= Number.MAX_SAFE_INTEGER) return total - Math.floor(total / divisor) * divisor
+  return Number((BigInt(a) * BigInt(b)) % BigInt(divisor))
+}
+
+/** The start of the epoch-aligned window that holds `at`. */
+export function alignedStart(at: number, windowMs: number): number {
+  return Math.floor(at / windowMs) * windowMs
+}

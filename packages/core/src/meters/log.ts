@@ -1,0 +1,69 @@
+/** Amounts by the millisecond at which they were spent, oldest first. */
+export class Log {
+  total = 0
+  /** Time, amount, time, amount… Entries before `#head` have left. */
+  #items: number[] = []
+  #head = 0
+  #mergedUntil = -Infinity
+
+  /** A stand-in for a log held elsewhere, with everything at its newest time, so that nothing leaves early. */
+  static summary(total: number, newestAt: number): Log {
+    const log = new Log()
+    if (total > 0) {
+      log.add(total, newestAt)
+      log.#mergedUntil = newestAt
+    }
+    return log
+  }
+
+  /** Only meaningful while `total` is above 0. */
+  get newestAt(): number {
+    return this.#item(this.#items.length - 2)
+  }
+
+  add(amount: number, at: number): void {
+    const index = this.#seek(at)
+    if (this.#items[index] === at) this.#items[index + 1] = this.#item(index + 1) + amount
+    else this.#items.splice(index, 0, at, amount)
+    this.total += amount
+  }
+
+  remove(amount: number, spentAt: number): void {
+    const at = Math.max(spentAt, this.#mergedUntil)
+    const index = this.#seek(at)
+    if (this.#items[index] !== at) return
+    const held = this.#item(index + 1)
+    if (held > amount) this.#items[index + 1] = held - amount
+    else this.#items.splice(index, 2)
+    this.total -= Math.min(held, amount)
+  }
+
+  dropUntil(at: number): void {
+    while (this.#item(this.#head) <= at) {
+      this.total -= this.#item(this.#head + 1)
+      this.#head += 2
+    }
+    if (this.#head * 2 > this.#items.length) {
+      this.#items = this.#items.slice(this.#head)
+      this.#head = 0
+    }
+  }
+
+  /** The time of the entry with which the oldest entries add up to `amount`, which is at most `total`. */
+  timeCovering(amount: number): number {
+    let index = this.#head
+    for (let sum = this.#item(index + 1); sum < amount; sum += this.#item(index + 1)) index += 2
+    return this.#item(index)
+  }
+
+  /** Where an entry for `at` is, or would go. */
+  #seek(at: number): number {
+    let index = this.#items.length
+    while (index > this.#head && this.#item(index - 2) >= at) index -= 2
+    return index
+  }
+
+  #item(index: number): number {
+    return this.#items[index] ?? Infinity
+  }
+}

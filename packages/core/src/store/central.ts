@@ -1,0 +1,25 @@
+import type { Entry, Key, Reading, StoreListener } from './store.ts'
+
+/** Told each reading as it arrives, in the order in which the central store produced them. */
+export type Observer = (entry: Entry, reading: Reading) => void
+
+/** A store across the network. `replicatedStore` turns one into a `Store` that outlives its outages. */
+export interface Central {
+  readonly description: string
+  readonly identity: object
+  readonly up: boolean
+
+  /**
+   * Settles within the store's timeout. When it rejects, whatever it took is given back and its corrections are
+   * still delivered, each exactly once, as soon as the store can be reached.
+   */
+  apply(entries: readonly Entry[], observe: Observer): Promise<Reading[]>
+  /** False while the part of the store that holds this key is known to be down. */
+  reaches(key: Key): boolean
+
+  /** The central clock, as well as it is known here. */
+  now(): number
+  wallNow(): number
+  watch(listener: StoreListener): () => void
+  close(): Promise<void>
+}

@@ -1,0 +1,207 @@
+import type { MaybePromise } from '../maybe-async.ts'
+import { bucket } from '../meters/bucket.ts'
+import { type Account, Backlog } from './backlog.ts'
+import type { Central } from './central.ts'
+import { applyTo } from './driver.ts'
+import { Ledger } from './ledger.ts'
+import {
+  correction,
+  type Entry,
+  isAdmitted,
+  isCorrection,
+  type Reading,
+  type Store,
+  type StoreListener,
+  spends,
+} from './store.ts'
+
+const MIRROR_KEYS = 250_000
+/** A reading does not say when an override ends. The next reading corrects this guess. */
+const MIRRORED_OVERRIDE_MS = 86_400_000
+/** A long backlog goes out a piece at a time, or sending it would look like another outage. */
+const ACCOUNTS_PER_PIECE = 256
+
+/**
+ * A central store, with a mirror of its last readings and a backlog of what was decided without it.
+ * The mirror runs the same meters, so an outage needs no third copy of any algorithm.
+ */
+export class ReplicatedStore implements Store {
+  readonly shared = true
+  readonly central: Central
+  protected readonly backlog: Backlog = new Backlog()
+  readonly #mirror: Ledger
+  readonly #listeners = new Set<StoreListener>()
+  #unwatch: (() => void) | undefined
+  #warnedOfLoss = false
+
+  constructor(central: Central) {
+    this.central = central
+    this.#mirror = new Ledger({ steady: () => central.now() }, MIRROR_KEYS)
+  }
+
+  get description(): string {
+    return this.central.description
+  }
+
+  get identity(): object {
+    return this.central.identity
+  }
+
+  get up(): boolean {
+    return this.central.up
+  }
+
+  get size(): number {
+    return this.#mirror.size
+  }
+
+  apply(entries: readonly Entry[]): MaybePromise<Reading[]> {
+    if (entries[0] && isCorrection(entries[0])) {
+      const readings = this.applyLocally(entries)
+      return this.#sendOwed(entries).then(() => readings)
+    }
+    if (this.backlog.owing.size > 0) void this.#sendOwed(entries)
+    return this.central.apply(entries, this.#observe)
+  }
+
+  applyLocally(entries: readonly Entry[]): Reading[] {
+    const readings = applyTo(this.#mirror, entries)
+    if (!isAdmitted(entries, readings)) return readings
+    entries.forEach((entry, i) => {
+      const reading = readings[i] as Reading
+      if (spends(entry, reading)) this.#owe(entry, entry.amount, reading.state.at)
+      else if (isCorrection(entry)) this.#owe(entry, changeOf(entry), entry.at ?? reading.state.at)
+    })
+    return readings
+  }
+
+  mayHold(): boolean {
+    return true
+  }
+
+  now(): number {
+    return this.central.now()
+  }
+
+  wallNow(): number {
+    return this.central.wallNow()
+  }
+
+  watch(listener: StoreListener): () => void {
+    this.#unwatch ??= this.central.watch((event) => {
+      if (event.type === 'store-up') void this.flush()
+      for (const each of this.#listeners) each(event)
+    })
+    this.#listeners.add(listener)
+    return () => this.#listeners.delete(listener)
+  }
+
+  async close(): Promise<void> {
+    await this.flush()
+    this.#mirror.rest()
+    this.#unwatch?.()
+    this.#unwatch = undefined
+    await this.central.close()
+  }
+
+  /** Sends everything owed to the parts of the central store that are up. */
+  protected flush(): Promise<void> {
+    return inPieces([...this.backlog.owing], (piece) => this.send(piece))
+  }
+
+  /** Brings the mirror up to date on these keys, as far as the central store answers. */
+  protected refresh(accounts: readonly Account[]): Promise<void> {
+    return inPieces(accounts, async (piece) => {
+      const keys = piece.map(({ key }) => key).filter((key) => this.central.reaches(key))
+      const reads = keys.map((key): Entry => ({ ...key, op: 'read', amount: 0 }))
+      if (reads.length > 0) await this.central.apply(reads, this.#observe).catch(() => {})
+    })
+  }
+
+  /** Sends what is owed on these keys, so that the central store counts it before whatever is sent next. */
+  #sendOwed(keys: readonly Entry[]): Promise<void> {
+    return this.send(keys.map((key) => this.backlog.find(key)))
+  }
+
+  /** Never rejects: a correction that the central store has accepted is its own to deliver. */
+  protected async send(accounts: readonly (Account | undefined)[]): Promise<void> {
+    const entries: Entry[] = []
+    for (const account of accounts) {
+      if (!account?.unsent.length || !this.central.reaches(account.key)) continue
+      account.drainInto(entries, this.#stillCounting(account))
+      this.backlog.owing.delete(account)
+      this.settled(account)
+    }
+    if (entries.length === 0) return
+
+    const unanswered = new Set(entries)
+    try {
+      await this.central.apply(entries, (entry, reading) => {
+        unanswered.delete(entry)
+        this.#acknowledge(entry)
+        this.#observe(entry, reading)
+      })
+    } catch {
+      for (const entry of unanswered) this.#acknowledge(entry)
+    }
+  }
+
+  /** Called when an account may have nothing left to track. */
+  protected settled(account: Account): void {
+    this.backlog.closeIfSettled(account)
+  }
+
+  /** Called with each key that the central store reports on. Returns its account, if it has one. */
+  protected heard(entry: Entry, _at: number): Account | undefined {
+    return this.backlog.find(entry)
+  }
+
+  /** Makes the mirror the central reading, plus whatever that reading cannot know of yet. */
+  readonly #observe = (entry: Entry, reading: Reading): void => {
+    const unacknowledged = this.heard(entry, reading.state.at)?.unacknowledged ?? 0
+    this.#mirror.copy(entry, reading, MIRRORED_OVERRIDE_MS)
+    if (unacknowledged !== 0) applyTo(this.#mirror, [correction(entry, unacknowledged, reading.state.at)])
+  }
+
+  #owe(entry: Entry, amount: number, at: number): void {
+    const account = this.backlog.open(entry, at)
+    if (!account) {
+      this.#warnOfLoss()
+      return
+    }
+    if (account.unsent.length === 0) this.backlog.owing.add(account)
+    else account.prune(at)
+    if (account.key.budget !== entry.budget) account.key = { ...account.key, budget: entry.budget }
+    account.overdue ||= !this.central.up
+    account.add(amount, at)
+  }
+
+  #acknowledge(entry: Entry): void {
+    const account = this.backlog.find(entry)
+    if (!account) return
+    account.unacknowledged -= changeOf(entry)
+    this.settled(account)
+  }
+
+  /** A bucket went on draining through the outage, and charging what has drained would punish the caller for it. */
+  #stillCounting({ key, overdue }: Account): number {
+    if (!overdue || key.budget.meter.name !== bucket.name) return Infinity
+    const { budget, state } = applyTo(this.#mirror, [{ ...key, op: 'read', amount: 0 }])[0] as Reading
+    return budget.capacity - budget.meter.remaining(state, budget)
+  }
+
+  #warnOfLoss(): void {
+    if (this.#warnedOfLoss) return
+    this.#warnedOfLoss = true
+    const message = `The backlog for ${this.description} is full. Usage of further callers will not be written back.`
+    for (const listener of this.#listeners) listener({ type: 'warning', code: 'BACKLOG_FULL', message })
+  }
+}
+
+function changeOf({ op, amount }: Entry): number {
+  return op === 'refund' ? -amount : amount
+}
+
+async function inPieces(accounts: readonly Account[], handle: (piece: Account[]) => Promise<void>): Promise<void> {
+  for (let i = 0; i < accounts.length; i += ACCOUNTS_PER_PIECE) await handle(accounts.slice(i, i + ACCOUNTS_PER_PIECE))
+}

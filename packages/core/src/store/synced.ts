@@ -1,0 +1,116 @@
+import * as z from 'zod'
+import { duration, parseOptions, strict, wholeNumber } from '../config/fields.ts'
+import type { Duration } from '../config/types.ts'
+import { invalidArgument } from '../errors.ts'
+import type { MaybePromise } from '../maybe-async.ts'
+import { MAX_TIMER_MS } from '../timers.ts'
+import type { Account } from './backlog.ts'
+import type { Central } from './central.ts'
+import { ReplicatedStore } from './replicated.ts'
+import { type Entry, isAdmitted, type Reading, type Store } from './store.ts'
+
+export interface SyncedStoreOptions {
+  /** How often usage is sent and readings are refreshed. Default `'100ms'`. */
+  interval?: Duration | undefined
+  /** How much one process may admit per key beyond what the central store has acknowledged. Default 10. */
+  allowance?: number | string | undefined
+}
+
+/** A reading older than this many rounds is not decided on. */
+const FRESH_ROUNDS = 10
+/** A refusal needs a newer one, so that a grant or a reset made elsewhere is soon felt. */
+const FRESH_ROUNDS_TO_REFUSE = 2
+
+const optionsSchema = strict({
+  interval: z.prefault(duration(), '100ms'),
+  allowance: z.prefault(wholeNumber(0), 10),
+})
+
+/** Decides in this process and tells a central store afterwards. Trades a bounded overshoot for no round trip. */
+export function syncedStore(store: Store, options: SyncedStoreOptions = {}): Store {
+  const { interval, allowance } = parseOptions(optionsSchema, options)
+  const central = (store as Partial<ReplicatedStore> | undefined)?.central
+  if (!central) throw invalidArgument('store', 'is not a central store. Write syncedStore(redisStore({ client })).')
+  return new SyncedStore(central, Math.min(interval, MAX_TIMER_MS), allowance)
+}
+
+class SyncedStore extends ReplicatedStore {
+  readonly #intervalMs: number
+  readonly #allowance: number
+  /** Keys decided on in this round that owe nothing, and so would not be refreshed by sending. */
+  readonly #consulted = new Set<Account>()
+  #round = 0
+  #syncing = false
+  #timer: NodeJS.Timeout | undefined
+
+  constructor(central: Central, intervalMs: number, allowance: number) {
+    super(central)
+    this.#intervalMs = intervalMs
+    this.#allowance = allowance
+  }
+
+  override apply(entries: readonly Entry[]): MaybePromise<Reading[]> {
+    const accounts: Account[] = []
+    let heardInRound = this.#round
+    for (const entry of entries) {
+      const account = isLocal(entry) ? this.backlog.find(entry) : undefined
+      const amount = entry.op === 'check' ? 0 : entry.amount
+      if (!account || account.unacknowledged + amount > this.#allowance) return super.apply(entries)
+      heardInRound = Math.min(heardInRound, account.heardInRound)
+      accounts.push(account)
+    }
+    const age = this.#round - heardInRound
+    if (age > FRESH_ROUNDS) return super.apply(entries)
+
+    const readings = this.applyLocally(entries)
+    if (age > FRESH_ROUNDS_TO_REFUSE && !isAdmitted(entries, readings)) return super.apply(entries)
+
+    let exhausted = false
+    for (const account of accounts) {
+      if (account.unsent.length === 0) this.#consulted.add(account)
+      else exhausted ||= account.unacknowledged >= this.#allowance
+    }
+    // Sent now, the answer is likely back before the caller is.
+    if (exhausted) void this.send(accounts)
+    return readings
+  }
+
+  override async close(): Promise<void> {
+    await super.close()
+    this.#stop()
+  }
+
+  protected override heard(entry: Entry, at: number): Account | undefined {
+    const account = this.backlog.open(entry, at)
+    if (account) account.heardInRound = this.#round
+    this.#timer ??= setInterval(() => void this.#sync(), this.#intervalMs).unref()
+    return account
+  }
+
+  /** An account also says how fresh its reading is, so it stays until that has run out. */
+  protected override settled(account: Account): void {
+    if (this.#round - account.heardInRound > FRESH_ROUNDS) super.settled(account)
+  }
+
+  async #sync(): Promise<void> {
+    if (++this.#round % FRESH_ROUNDS === 0) for (const account of this.backlog.all) this.settled(account)
+    if (this.backlog.all.size === 0) this.#stop()
+    if (this.#syncing) return
+    this.#syncing = true
+    const consulted = [...this.#consulted]
+    this.#consulted.clear()
+    await Promise.all([this.flush(), this.refresh(consulted)])
+    this.#syncing = false
+  }
+
+  #stop(): void {
+    clearInterval(this.#timer)
+    this.#timer = undefined
+  }
+}
+
+/** Logs, slots and queues promise an order or a place, which only the central store can give. */
+function isLocal({ op, budget }: Entry): boolean {
+  const decides = op === 'take' || op === 'check' || op === 'shadow'
+  return decides && budget.queue === undefined && budget.meter.name !== 'sliding-log' && budget.meter.name !== 'slots'
+}

@@ -1,0 +1,12 @@
+/** Node fires a longer timer at once. */
+export const MAX_TIMER_MS: number = 2 ** 31 - 1
+
+/** `setTimeout` for any delay, `Infinity` included. Returns the function that cancels it. */
+export function after(delayMs: number, callback: () => void): () => void {
+  let timer: NodeJS.Timeout
+  const wait = (leftMs: number): void => {
+    timer = leftMs > MAX_TIMER_MS ? setTimeout(wait, MAX_TIMER_MS, leftMs - MAX_TIMER_MS) : setTimeout(callback, leftMs)
+  }
+  wait(delayMs)
+  return () => clearTimeout(timer)
+}

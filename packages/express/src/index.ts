@@ -1,0 +1,69 @@
+import type { ConfigInput, Decision, Limiter } from '@headgate/core'
+import { type Framework, Gate, isPending, type Passage, toError } from '@headgate/core/internal'
+import type { NextFunction, Request, Response } from 'express'
+
+declare global {
+  namespace Express {
+    interface Request {
+      /** The decision of every Headgate limiter that this request has passed. */
+      rateLimit: Decision
+    }
+  }
+}
+
+export interface RateLimitMiddleware {
+  // Generic, so that a handler after it keeps the parameter types that Express reads off its path.
+  <Params, ResBody, ReqBody, Query>(
+    request: Request<Params, ResBody, ReqBody, Query>,
+    response: Response<ResBody>,
+    next: NextFunction,
+  ): void
+  readonly limiter: Limiter<Request>
+}
+
+const express: Framework<Request, Response> = {
+  incoming: (request) => request,
+  outgoing: (response) => response,
+  target({ baseUrl, url, originalUrl }) {
+    if (!baseUrl) return url
+    // At the root of a mount, Express puts in a slash that the client may not have sent.
+    const addedSlash = /^\/(\?|$)/.test(url) && !originalUrl.startsWith(`${baseUrl}/`)
+    return addedSlash ? baseUrl : url.replace(/^([a-z]+:\/\/[^/]*)?/i, (origin) => origin + baseUrl)
+  },
+  address: (request) => request.ip,
+  trustsEveryone: (request) => request.app.get('trust proxy') === true,
+  decision: (request) => request.rateLimit,
+  setDecision(request, decision) {
+    request.rateLimit = decision
+  },
+}
+
+function proceed(passage: Passage, response: Response, next: NextFunction): void {
+  if (passage === 'go') next()
+  else if (passage !== 'gone') {
+    response.status(passage.status).setHeader('Content-Type', passage.contentType)
+    response.end(passage.payload)
+  }
+}
+
+/** Middleware for an app, a router or one route. Takes a rate, an array of limits, a config or a limiter. */
+export function rateLimit<Text extends string = string>(
+  config: ConfigInput<Request, Text> | Limiter<Request>,
+): RateLimitMiddleware {
+  const gate = new Gate(config, express)
+
+  function headgate(request: Request, response: Response, next: NextFunction): void {
+    const fail = (thrown: unknown): void => next(toError(thrown))
+    let passage: ReturnType<typeof gate.pass>
+    try {
+      passage = gate.pass(request, response)
+    } catch (thrown) {
+      fail(thrown)
+      return
+    }
+    if (isPending(passage)) passage.then((late) => proceed(late, response, next), fail)
+    else proceed(passage, response, next)
+  }
+
+  return Object.assign(headgate, { limiter: gate.limiter }) as RateLimitMiddleware
+}

@@ -1,0 +1,40 @@
+import type { Gate, RouteSpec } from '@headgate/core/internal'
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
+
+interface Route {
+  readonly method: string | readonly string[]
+  readonly url: string
+}
+
+/** Returns the function that finds the rule in a request's route config. */
+export function routeRules(
+  app: FastifyInstance,
+  gate: Gate<FastifyRequest, FastifyReply>,
+): (request: FastifyRequest) => RouteSpec | undefined {
+  // By the rule as well as the URL, since routes that differ only in their constraints may have different rules.
+  const known = new Map<unknown, Map<string, RouteSpec>>()
+
+  function attach({ method, url }: Route, rule: unknown): RouteSpec {
+    const byRoute = known.get(rule) ?? new Map<string, RouteSpec>()
+    known.set(rule, byRoute)
+    // The HEAD route that Fastify adds spends its GET route's budget.
+    const methods = [method].flat().map((each) => (each === 'HEAD' ? 'GET' : each))
+    const spec =
+      byRoute.get(`${methods[0]} ${url}`) ?? gate.attach(methods.length > 1 ? url : `${methods[0]} ${url}`, rule)
+    for (const each of methods) byRoute.set(`${each} ${url}`, spec)
+    return spec
+  }
+
+  // This finds a bad rule at start-up. It misses routes declared before the plugin, which are read when first asked for.
+  app.addHook('onRoute', (route) => {
+    if (route.config?.rateLimit !== undefined) attach(route, route.config.rateLimit)
+  })
+
+  const byConfig = new WeakMap<object, RouteSpec>()
+  return (request) => {
+    const { config } = request.routeOptions
+    if (config?.rateLimit === undefined) return undefined
+    if (!byConfig.has(config)) byConfig.set(config, attach(config, config.rateLimit))
+    return byConfig.get(config)
+  }
+}

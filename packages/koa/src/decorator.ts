@@ -1,0 +1,49 @@
+import { type Config, HeadgateError, type Limiter, type Rule } from '@headgate/core'
+import { ruleAsConfig } from '@headgate/core/internal'
+import type { Context } from 'koa'
+import { rateLimit } from './middleware.ts'
+
+type Handler<This> = (this: This, context: never, ...rest: never[]) => unknown
+
+export interface RateLimitDecorator {
+  <This, Method extends Handler<This>>(method: Method, context: ClassMethodDecoratorContext<This>): Method
+  <This, Method extends Handler<This>>(
+    field: undefined,
+    context: ClassFieldDecoratorContext<This, Method>,
+  ): (method: Method) => Method
+  /** With `experimentalDecorators`. */
+  <Method>(target: object, key: string | symbol, descriptor: TypedPropertyDescriptor<Method>): void
+  readonly limiter: Limiter<Context>
+}
+
+type Method = (this: unknown, context: Context, ...rest: unknown[]) => unknown
+
+/** Limits a method whose first argument is Koa's context. Works as a standard and as a legacy decorator. */
+export function RateLimit<Text extends string = string>(
+  rule: Exclude<Rule<Context, Text>, false> | Config<Context, Text> | Limiter<Context>,
+): RateLimitDecorator {
+  const middleware = rateLimit(ruleAsConfig(rule) as Config<Context>)
+
+  const limited = (method: Method): Method =>
+    async function (context, ...rest) {
+      let result: unknown
+      await middleware(context, async () => {
+        result = await method.call(this, context, ...rest)
+      })
+      return result
+    }
+
+  function decorate(
+    target: unknown,
+    context: DecoratorContext | string | symbol,
+    descriptor?: PropertyDescriptor,
+  ): unknown {
+    if (typeof context === 'object' && context.kind === 'method') return limited(target as Method)
+    if (typeof context === 'object' && context.kind === 'field') return limited
+    if (typeof descriptor?.value === 'function') return { ...descriptor, value: limited(descriptor.value) }
+    const message = 'decorates methods. For anything else, use the rateLimit() middleware.'
+    throw new HeadgateError('INVALID_CONFIG', [{ path: '@RateLimit', message }])
+  }
+
+  return Object.assign(decorate, { limiter: middleware.limiter }) as RateLimitDecorator
+}
