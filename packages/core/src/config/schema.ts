@@ -1,7 +1,7 @@
 import * as z from 'zod'
 import { HeadgateError, type Problem } from '../errors.ts'
 import { budgetOf } from './compile.ts'
-import { formatPath, inputShapes, parseOptions, type Report, refined } from './fields.ts'
+import { formatPath, parseOptions, type Report, refined } from './fields.ts'
 import { looksLikeLimits, ruleSchema } from './limit-schema.ts'
 import { checkNames } from './names.ts'
 import { type RouteSpec, type Settings, settingsSchema } from './settings.ts'
@@ -44,22 +44,6 @@ export function defineConfig<Request = AnyRequest, Text extends string = string>
   config: Config<Request, Text>,
 ): Config<Request> {
   return config as Config<Request>
-}
-
-/** The JSON Schema of a config file, for editors. It checks shapes and keys; `configSchema` checks the rest. */
-export function configJsonSchema(schema: z.ZodType = settingsSchema): Record<string, unknown> {
-  const { $schema: _, ...json } = z.toJSONSchema(schema, {
-    io: 'input',
-    unrepresentable: 'any',
-    override({ zodSchema, jsonSchema }) {
-      const shape = inputShapes.get(zodSchema)
-      Object.assign(
-        jsonSchema,
-        typeof shape === 'function' ? { anyOf: shape().map((s) => configJsonSchema(s)) } : shape,
-      )
-    },
-  })
-  return json
 }
 
 /** Makes a config of a rule that stands on its own, as in a decorator. Anything else is returned as it is. */
