@@ -53,10 +53,10 @@ describe('bodies', () => {
     expect(received).toMatchObject([{ body: 'hello' }])
   })
 
-  it('sends the arguments as they were at the call', async () => {
+  it.each([Uint8Array, DataView])('sends the arguments as they were at the call (%#)', async (View) => {
     const { url, received } = await reluctantServer()
     const [target, headers, body] = [new URL('/first', url), { 'x-tag': 'first' }, bytes()]
-    const call = createFetch()(target, { method: 'POST', headers, body })
+    const call = createFetch()(target, { method: 'POST', headers, body: new View(body.buffer) })
     target.pathname = '/second'
     headers['x-tag'] = 'second'
     body.fill(0)

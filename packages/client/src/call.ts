@@ -68,7 +68,7 @@ function copyInit(given: RequestInit): RequestInit {
 function copyBody(body: NonNullable<Body>): NonNullable<Body> {
   if (body instanceof URLSearchParams) return new URLSearchParams(body)
   if (body instanceof ArrayBuffer) return body.slice(0)
-  if (body instanceof Uint8Array) return new Uint8Array(body)
+  if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice()
   if (!(body instanceof FormData)) return body
   const form = new FormData()
   for (const [name, value] of body) form.append(name, value)

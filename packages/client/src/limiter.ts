@@ -1,12 +1,8 @@
-import { type Admit, queueFull } from './queue.ts'
+import { type Admission, type Admit, queueFull } from './queue.ts'
 
 /** The part of a Headgate limiter that the client uses: anything from `createLimiter` fits. */
 export interface SharedLimiter {
   acquire(caller: string, options: { maxWait: number; signal: AbortSignal | undefined }): Promise<Admission>
-}
-
-interface Admission {
-  readonly allowed: boolean
 }
 
 export function isLimiter(value: unknown): value is SharedLimiter {
@@ -16,8 +12,7 @@ export function isLimiter(value: unknown): value is SharedLimiter {
 export function admitThrough(limiter: SharedLimiter, caller: string, maxWaitMs: number): Admit {
   return async (signal) => {
     const decision = await limiter.acquire(caller, { maxWait: maxWaitMs, signal })
-    if (!decision.allowed) {
-      throw queueFull('The limiter cannot admit this call in time.', { cause: decision })
-    }
+    if (decision.allowed) return decision
+    throw queueFull('The limiter cannot admit this call in time.', { cause: decision })
   }
 }

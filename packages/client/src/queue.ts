@@ -1,7 +1,13 @@
 import { HeadgateError } from '@headgate/core/internal/rate'
 
+/** What the client needs of a limiter's decision. */
+export interface Admission {
+  readonly allowed: boolean
+  release?(): unknown
+}
+
 /** Asks a limiter for one call's admission. Rejects if there is none to be had. */
-export type Admit = (signal: AbortSignal | undefined) => Promise<void>
+export type Admit = (signal: AbortSignal | undefined) => Promise<Admission>
 
 /** Starts calls in order. It has a timer only while a call is waiting. */
 export interface Queue {
@@ -28,7 +34,7 @@ interface Waiter {
   readonly signal: AbortSignal | undefined
   readonly start: (now: number) => void
   readonly reject: (reason: unknown) => void
-  admitted?: boolean
+  admission?: Promise<Admission>
 }
 
 /** A longer timer fires at once. */
@@ -65,7 +71,7 @@ export function createQueue(
         return
       }
       // The limiter is asked last, so that its admissions are not saved up behind a pause and spent in a bunch.
-      if (admit && !front.admitted) {
+      if (admit && !front.admission) {
         void seekAdmission(front, admit)
         return
       }
@@ -78,8 +84,8 @@ export function createQueue(
   async function seekAdmission(waiter: Waiter, admit: Admit): Promise<void> {
     admitting = true
     try {
-      await admit(waiter.signal)
-      waiter.admitted = true
+      waiter.admission = admit(waiter.signal)
+      await waiter.admission
     } catch (error) {
       remove(waiter)
       waiter.reject(error)
@@ -103,20 +109,27 @@ export function createQueue(
 
   return {
     advance,
-    run: (ticket, task) =>
-      new Promise((resolve, reject) => {
-        const { signal } = ticket
-        if (signal?.aborted) throw signal.reason
-        if (ticket.place === undefined && waiting.length >= maxQueue) {
-          throw queueFull(`${maxQueue} calls are waiting. Make fewer calls at once, or raise maxQueue.`)
-        }
-        ticket.place ??= places++
-        const { place } = ticket
-        // The same listener is added only once, however many calls share the signal.
-        signal?.addEventListener('abort', dropAborted)
-        const index = waiting.findLastIndex((waiter) => waiter.place < place) + 1
-        waiting.splice(index, 0, { place, signal, reject, start: (now) => resolve(task(now, waiting.length)) })
-        advance()
-      }),
+    async run(ticket, task) {
+      const { signal } = ticket
+      if (signal?.aborted) throw signal.reason
+      if (ticket.place === undefined && waiting.length >= maxQueue) {
+        throw queueFull(`${maxQueue} calls are waiting. Make fewer calls at once, or raise maxQueue.`)
+      }
+      ticket.place ??= places++
+      const { place } = ticket
+      let waiter: Waiter | undefined
+      try {
+        return await new Promise((resolve, reject) => {
+          waiter = { place, signal, reject, start: (now) => resolve(task(now, waiting.length)) }
+          waiting.splice(waiting.findLastIndex((other) => other.place < place) + 1, 0, waiter)
+          // The same listener is added only once, however many calls share the signal.
+          signal?.addEventListener('abort', dropAborted)
+          advance()
+        })
+      } finally {
+        // However the call ended, its concurrency slot goes back, even one that is granted after an abort.
+        waiter?.admission?.then((admission) => admission.release?.()).catch(() => {})
+      }
+    },
   }
 }
