@@ -1,0 +1,12 @@
+# Scrapes server.ts. Run it with `prometheus --config.file examples/monitoring/prometheus.yml`.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: api
+    static_configs:
+      - targets: ["127.0.0.1:3000"]

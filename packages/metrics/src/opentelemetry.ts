@@ -1,0 +1,43 @@
+import type { Limiter } from '@headgate/core'
+import { type Meter, metrics } from '@opentelemetry/api'
+import { readArguments } from './options.ts'
+import { type Backend, createReporter, type Reporter } from './reporter.ts'
+
+/** Options of `openTelemetry`. */
+export interface OpenTelemetryOptions {
+  /** Default: the global provider's meter `headgate`, which records nothing unless the SDK was started first. */
+  meter?: Meter | undefined
+  /** The `limiter` attribute. Limiters with one name add up. Default `'default'`. */
+  name?: string | undefined
+}
+
+const METER = { key: 'meter', method: 'createObservableGauge', wanted: 'an OpenTelemetry Meter' } as const
+
+const reporters = new WeakMap<Meter, Reporter>()
+
+/** Reports a limiter's decisions and its store's health to OpenTelemetry. Returns the function that stops it. */
+export function openTelemetry<Request>(limiter: Limiter<Request>, options: OpenTelemetryOptions = {}): () => void {
+  const { name, target: meter = metrics.getMeter('headgate') } = readArguments<Meter>(limiter, options, METER)
+  const reporter = reporters.get(meter) ?? createReporter(backendOn(meter))
+  reporters.set(meter, reporter)
+  return reporter(limiter, name)
+}
+
+function backendOn(meter: Meter): Backend {
+  return {
+    counter({ name, unit, help: description }) {
+      const counter = meter.createCounter(name, { unit, description })
+      return (labels, amount) => counter.add(amount, labels)
+    },
+    histogram({ name, unit, help: description, buckets }) {
+      const advice = { explicitBucketBoundaries: [...buckets] }
+      const histogram = meter.createHistogram(name, { unit, description, advice })
+      return (labels, value) => histogram.record(value, labels)
+    },
+    gauge({ name, unit, help: description }, read) {
+      meter.createObservableGauge(name, { unit, description }).addCallback((result) => {
+        for (const [limiter, value] of read()) result.observe(value, { limiter })
+      })
+    },
+  }
+}

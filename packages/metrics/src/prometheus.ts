@@ -1,0 +1,67 @@
+import type { Limiter } from '@headgate/core'
+import { Counter, Gauge, Histogram, type Registry, type RegistryContentType, register } from 'prom-client'
+import { type Metric, STORE_UP } from './catalog.ts'
+import { readArguments } from './options.ts'
+import { type Backend, createReporter, type Reporter } from './reporter.ts'
+
+type AnyRegistry = Registry<RegistryContentType>
+
+/** Options of `prometheus`. */
+export interface PrometheusOptions {
+  /** Default: prom-client's global registry. */
+  registry?: AnyRegistry | undefined
+  /** The `limiter` label. Limiters with one name add up. Default `'default'`. */
+  name?: string | undefined
+}
+
+const REGISTRY = { key: 'registry', method: 'registerMetric', wanted: 'a prom-client Registry' } as const
+
+/** Kept by one of the registered metrics, so that a registry that was cleared gets new ones. */
+const reporters = new WeakMap<object, Reporter>()
+
+/** Reports a limiter's decisions and its store's health to prom-client. Returns the function that stops it. */
+export function prometheus<Request>(limiter: Limiter<Request>, options: PrometheusOptions = {}): () => void {
+  const { name, target = register } = readArguments<AnyRegistry>(limiter, options, REGISTRY)
+  return reporterFor(target)(limiter, name)
+}
+
+function reporterFor(registry: AnyRegistry): Reporter {
+  const marker = (): object => registry.getSingleMetric(nameOf(STORE_UP)) ?? {}
+  const reporter = reporters.get(marker()) ?? createReporter(backendOn(registry))
+  reporters.set(marker(), reporter)
+  return reporter
+}
+
+function backendOn(registry: AnyRegistry): Backend {
+  const describe = (metric: Metric, suffix = '') => ({
+    name: nameOf(metric) + suffix,
+    help: metric.help,
+    labelNames: metric.labels,
+    registers: [registry],
+  })
+  return {
+    counter(metric) {
+      const counter = new Counter(describe(metric, '_total'))
+      return (labels, amount) => counter.inc(labels, amount)
+    },
+    histogram(metric) {
+      const histogram = new Histogram({ ...describe(metric), buckets: [...metric.buckets] })
+      return (labels, value) => histogram.observe(labels, value)
+    },
+    gauge(metric, read) {
+      new Gauge({
+        ...describe(metric),
+        aggregator: metric.merge,
+        collect() {
+          this.reset()
+          for (const [limiter, value] of read()) this.set({ limiter }, value)
+        },
+      })
+    },
+  }
+}
+
+/** As OpenTelemetry translates it, so that one set of alert rules serves both. */
+function nameOf({ name, unit }: Metric): string {
+  return name.replaceAll('.', '_') + (unit === 's' ? '_seconds' : '')
+}

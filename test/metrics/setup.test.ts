@@ -1,0 +1,90 @@
+import { createLimiter } from '@headgate/core'
+import { rateLimit } from '@headgate/express'
+import { openTelemetry } from '@headgate/metrics/opentelemetry'
+import { prometheus } from '@headgate/metrics/prometheus'
+import { metrics } from '@opentelemetry/api'
+import { MeterProvider } from '@opentelemetry/sdk-metrics'
+import { AggregatorRegistry, Registry, register } from 'prom-client'
+import { describe, expect, it, onTestFinished } from 'vitest'
+import { OnDemandReader, samplesOf } from './libraries.ts'
+
+const ALLOWED_ONCE = 'headgate_decisions_total{limiter="default",outcome="allowed"} 1\n'
+
+async function reportOneRequest(registry?: Registry) {
+  const limiter = createLimiter('2/min')
+  prometheus(limiter, { registry })
+  await limiter.consume('a')
+}
+
+describe('prometheus', () => {
+  it('uses the global registry by default, again after it is cleared', async () => {
+    for (let round = 0; round < 2; round++) {
+      await reportOneRequest()
+      expect(await register.metrics()).toContain(ALLOWED_ONCE)
+      register.clear()
+    }
+  })
+
+  it('leaves the global registry alone when given another', async () => {
+    await reportOneRequest(new Registry())
+    expect(register.getMetricsAsArray()).toEqual([])
+  })
+
+  it('takes an OpenMetrics registry, and more limiters after a scrape', async () => {
+    const registry = new Registry()
+    registry.setContentType(Registry.OPENMETRICS_CONTENT_TYPE as never)
+    await reportOneRequest(registry)
+    expect(await registry.metrics()).toContain(ALLOWED_ONCE)
+    await reportOneRequest(registry)
+    expect(await registry.metrics()).toContain(ALLOWED_ONCE.replace('} 1', '} 2'))
+  })
+
+  it("merges the workers of a cluster: keys add up, and 'up' stays 0 or 1", async () => {
+    const workers = [new Registry(), new Registry()]
+    await Promise.all(workers.map(reportOneRequest))
+    const merged = AggregatorRegistry.aggregate(await Promise.all(workers.map((each) => each.getMetricsAsJSON())))
+    expect(await merged.metrics()).toContain('headgate_store_up{limiter="default"} 1\n')
+    expect(await merged.metrics()).toContain('headgate_store_keys{limiter="default"} 2\n')
+  })
+
+  it('keeps a label as text', async () => {
+    const registry = new Registry()
+    const limiter = createLimiter('0/min')
+    prometheus(limiter, { registry })
+    await limiter.consume({ id: 'a', tier: '"} 1\nforged{a="\\' })
+    expect(await registry.metrics()).toContain(String.raw`tier="\"} 1\nforged{a=\"\\"`)
+  })
+})
+
+describe('openTelemetry', () => {
+  it('uses the global provider by default', async () => {
+    const reader = new OnDemandReader()
+    metrics.setGlobalMeterProvider(new MeterProvider({ readers: [reader] }))
+    onTestFinished(() => metrics.disable())
+    for (const limiter of [createLimiter('2/min'), createLimiter('2/min')]) {
+      openTelemetry(limiter)
+      await limiter.consume('a')
+    }
+    const labels = { limiter: 'default' }
+    expect(await samplesOf(reader)).toContainEqual({ name: 'headgate_store_keys', labels, value: 2 })
+  })
+})
+
+const limiter = createLimiter('2/min')
+const provider = new MeterProvider()
+
+it.each<[(limiter: never, options: never) => unknown, unknown, unknown, string]>([
+  [prometheus, rateLimit('2/min'), {}, 'limiter: a function is not a limiter. Pass one from createLimiter, or middle'],
+  [prometheus, undefined, {}, 'limiter: undefined is not a limiter.'],
+  [prometheus, limiter, new Registry(), 'options: is a prom-client Registry itself. Write { registry }.'],
+  [prometheus, limiter, { register }, 'register: is not an option here. The options are registry, name.'],
+  [prometheus, limiter, { registry: {} }, 'registry: an object is not a prom-client Registry.'],
+  [prometheus, limiter, { name: '' }, 'name: "" is not text of 1 to 200 characters.'],
+  [openTelemetry, limiter, provider.getMeter('test'), 'options: is an OpenTelemetry Meter itself. Write { meter }.'],
+  [openTelemetry, limiter, { meter: provider }, 'meter: an object is not an OpenTelemetry Meter.'],
+  [openTelemetry, limiter, 'api', '"api" is not an object. Its options are meter, name.'],
+])('names the fault in bad arguments (%#)', (report, given, options, message) => {
+  expect(() => report(given as never, options as never)).toThrow(
+    expect.objectContaining({ code: 'INVALID_ARGUMENT', message: expect.stringContaining(message) }),
+  )
+})
