@@ -12,6 +12,9 @@ export type {
   Rate,
   Rule,
 } from './config/types.ts'
+export { type ConfigDescription, describeConfig } from './describe/description.ts'
+export type { ExplainOptions, Explanation, LimitDescription } from './describe/explain.ts'
+export { type SimulatedRequest, type SimulatedResult, type Simulation, simulate } from './describe/simulation.ts'
 export { type ErrorCode, HeadgateError, type Problem } from './errors.ts'
 export { RateLimitError } from './http/refusal.ts'
 export type { Caller, CallerInput } from './identity/caller.ts'

@@ -1,0 +1,9 @@
+// Writes the JSON Schema of config files again: npx tsx packages/cli/scripts/write-schema.ts
+import { execFileSync } from 'node:child_process'
+import { writeFileSync } from 'node:fs'
+import { fileURLToPath } from 'node:url'
+import { configJsonSchema } from '../../core/src/describe/json-schema.ts'
+
+const file = fileURLToPath(new URL('../../core/schema.json', import.meta.url))
+writeFileSync(file, JSON.stringify(configJsonSchema()))
+execFileSync('npx', ['biome', 'format', '--write', file], { stdio: 'inherit' })

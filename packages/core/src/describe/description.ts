@@ -1,0 +1,28 @@
+import { Policy } from '../config/policy.ts'
+import { parseSettings } from '../config/schema.ts'
+import type { AnyRequest, ConfigInput } from '../config/types.ts'
+import type { Problem } from '../errors.ts'
+import { type ExplainOptions, type Explanation, explain } from './explain.ts'
+import { markdownOf } from './markdown.ts'
+import { warningsOf } from './warnings.ts'
+
+export interface ConfigDescription {
+  /** Which limits apply to a request, at what cost, and why. */
+  explain(request?: ExplainOptions): Explanation
+  /** A page of the limits by tier and route, fit to show an API's callers. The default title is `Rate limits`. */
+  markdown(options?: { title?: string | undefined }): string
+  /** What is valid but cannot do what it seems to, such as a limit that can never bite. */
+  warnings(): Problem[]
+}
+
+/** Reads a config without running it: its store and its callbacks are never called. Throws on a bad config. */
+export function describeConfig<Request = AnyRequest, Text extends string = string>(
+  config: ConfigInput<Request, Text>,
+): ConfigDescription {
+  const policy = new Policy(parseSettings(config), () => '', false)
+  return {
+    explain: (request = {}) => explain(policy, request),
+    markdown: ({ title = 'Rate limits' } = {}) => markdownOf(policy, title),
+    warnings: () => warningsOf(policy),
+  }
+}
