@@ -1,0 +1,70 @@
+import { METHODS } from 'node:http'
+import { type Config, describeConfig, type Explanation } from '@headgate/core'
+import { loadConfig } from '../config-file.ts'
+import { columns, figure } from '../format.ts'
+import { Failure, print, printJson, type Terminal } from '../terminal.ts'
+
+/** Reads `POST /login`, `/login`, a whole URL, or a request line as a log has it. */
+function readRequest(text: string): { method: string; path: string } {
+  const [, word = 'GET', path] =
+    /^(?:([a-z-]+)\s+)?(?:https?:\/\/[^/\s]+)?(\/\S*)(?:\s+HTTP\/\S+)?$/i.exec(text.trim()) ?? []
+  const method = word.toUpperCase()
+  if (path !== undefined && METHODS.includes(method)) return { method, path }
+  throw new Failure(`${JSON.stringify(text)} is not a request. Write a method and a path, such as "POST /login".`)
+}
+
+function limitLines({ limits, exempt }: Explanation): string[] {
+  if (limits.length === 0) return [exempt ? 'It is exempt: no limit applies.' : 'No limit applies.']
+  const rows = limits.map(({ name, summary, shadow, by, cost, costPath, path }) => [
+    name,
+    shadow ? `${summary} (shadow: never refuses)` : summary,
+    by === 'custom' ? 'a function' : by,
+    cost === 'computed' ? 'a function' : figure(cost),
+    costPath && costPath !== `${path}.cost` ? `${path}; cost from ${costPath}` : path,
+  ])
+  return ['It must fit each of these:', ...columns({ head: ['Limit', 'Allows', 'By', 'Cost', 'Set at'], rows })]
+}
+
+function notes({ routes, critical }: Explanation, method: string, config: Config): string[] {
+  return [
+    ...routes
+      .filter(({ exact }) => !exact)
+      .map(
+        ({ route }) => `The path is another spelling of "${route}": that rule's limits apply, but it loosens nothing.`,
+      ),
+    critical === true && 'It is critical, so it may use reserved capacity.',
+    critical === 'computed' && 'A function decides whether it is critical, and so may use reserved capacity.',
+    method === 'OPTIONS' && 'A CORS preflight meets only the "preflight" limit and the rules that name OPTIONS.',
+    config.skip && 'The config\'s "skip" function may exempt it.',
+    config.allow && 'Addresses in "allow" are exempt.',
+    config.deny && 'Addresses in "deny" are refused.',
+    config.penalty && 'A caller whom the config\'s "penalty" has blocked is refused on every counted route.',
+  ].filter((note) => typeof note === 'string' && note !== '') as string[]
+}
+
+export async function explain(
+  terminal: Terminal,
+  file: string,
+  words: string[],
+  options: { tier?: string; json?: boolean },
+): Promise<void> {
+  const config = await loadConfig(file)
+  const { method, path } = readRequest(words.join(' '))
+  const explanation = describeConfig(config).explain({ method, path, tier: options.tier })
+  if (options.json) return printJson(terminal.stdout, { method, path, ...explanation })
+
+  const { tier, routes, dropped } = explanation
+  const droppedRows = dropped.map(({ name, summary, droppedBy }) => [name, summary, droppedBy])
+  const blocks = [
+    [
+      `${method} ${path}${tier === undefined ? '' : `, on the ${options.tier ? '' : 'default '}tier "${tier}"`}`,
+      routes.length > 0
+        ? `It matches ${routes.map(({ route }) => `"${route}"`).join(', then ')}.`
+        : 'It matches no route.',
+    ],
+    limitLines(explanation),
+    dropped.length > 0 ? ['Dropped:', ...columns({ head: ['Limit', 'Allows', 'Dropped by'], rows: droppedRows })] : [],
+    notes(explanation, method, config),
+  ]
+  print(terminal.stdout, blocks.flatMap((block) => (block.length > 0 ? ['', ...block] : [])).slice(1))
+}

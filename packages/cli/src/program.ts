@@ -1,0 +1,125 @@
+import { describeConfig, HeadgateError } from '@headgate/core'
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander'
+import manifest from '../package.json' with { type: 'json' }
+import { check } from './commands/check.ts'
+import { docs } from './commands/docs.ts'
+import { explain } from './commands/explain.ts'
+import { replay } from './commands/replay.ts'
+import { problemLine } from './config-file.ts'
+import { ROLES, type Role } from './log/request.ts'
+import { Failure, print, type Terminal } from './terminal.ts'
+
+const FIELD_HELP: Record<Role, string> = {
+  ip: "the client's address",
+  id: "the caller's id",
+  tier: "the caller's tier",
+  org: "the caller's organisation",
+  time: 'the time (JSON)',
+  method: 'the method (JSON)',
+  url: 'the path or URL (JSON)',
+  status: 'the status (JSON)',
+  duration: 'the milliseconds that the request took (JSON)',
+}
+
+/** Reads a period with the limiter's own grammar. A bare number is refused, since people mean seconds by it. */
+function periodMs(text: string): number {
+  try {
+    return describeConfig(`1/${text}` as string).explain().limits[0]?.windowMs as number
+  } catch {
+    throw new InvalidArgumentError('Write a length of time with its unit, such as 10s, 5min or 1hour.')
+  }
+}
+
+function rowCount(text: string): number {
+  if (text === 'all') return Infinity
+  if (/^[1-9]\d*$/.test(text)) return Number(text)
+  throw new InvalidArgumentError('Write a whole number from 1, or "all".')
+}
+
+const periodOption = (flags: string, help: string): Option =>
+  new Option(flags, help).argParser(periodMs).default(60_000, '1min')
+
+/** A command that takes a config file first, with examples at the end of its help. */
+function command(program: Command, name: string, description: string, ...examples: string[]): Command {
+  return program
+    .command(name)
+    .description(description)
+    .argument('<config>', 'a JSON, YAML, JavaScript or TypeScript file')
+    .addHelpText('after', examplesText(examples))
+}
+
+function examplesText(examples: readonly string[]): string {
+  return ['', examples.length > 1 ? 'Examples:' : 'Example:', ...examples.map((line) => `  ${line}`)].join('\n')
+}
+
+const EXAMPLES = {
+  check: ['headgate check limits.yaml'],
+  explain: ['headgate explain limits.yaml "POST /login" --tier pro'],
+  docs: ['headgate docs limits.yaml > rate-limits.md'],
+  replay: [
+    'headgate replay limits.yaml access.log access.log.2.gz --html report.html',
+    'cat app.log | headgate replay limits.ts --id-field user.id --tier-field user.plan --json',
+  ],
+}
+
+function addOfflineCommands(program: Command, terminal: Terminal): void {
+  command(program, 'check', 'list the errors of a config, and the limits that can never bite', ...EXAMPLES.check)
+    .option('--strict', 'exit with 1 on warnings too')
+    .action((file, options) => check(terminal, file, options))
+
+  command(program, 'explain', 'show which limits apply to a request, at what cost, and why', ...EXAMPLES.explain)
+    .argument('<request...>', 'a method and a path')
+    .option('--tier <name>', "the caller's tier (default: the config's defaultTier)")
+    .option('--json', 'print JSON')
+    .action((file, words, options) => explain(terminal, file, words, options))
+
+  command(program, 'docs', 'print a Markdown page of the limits by tier and route', ...EXAMPLES.docs)
+    .option('--title <text>', 'the heading (default: "Rate limits")')
+    .action((file, options) => docs(terminal, file, options))
+
+  const replaying = command(
+    program,
+    'replay',
+    'show whom a config would have refused in access logs',
+    ...EXAMPLES.replay,
+  )
+    .argument('[logs...]', 'nginx, Apache, Fastify or pino-http logs, gzipped or not (default: standard input, or -)')
+    .option('--html <file>', 'also write a page with charts')
+    .option('--json', 'print JSON')
+    .option('--tier <name>', "the tier of callers whose line names none (default: the config's defaultTier)")
+    .option('--top <count>', 'how many callers and routes to list, or "all"', rowCount, 10)
+    .addOption(periodOption('--window <period>', 'the span that peaks are measured over'))
+    .addOption(periodOption('--reorder <period>', 'how far out of order a line may be'))
+    .optionsGroup('Fields of the log, such as user.id or http_x_forwarded_for:')
+    .action((file, logs, options) => replay(terminal, file, logs, options))
+  for (const role of ROLES) replaying.option(`--${role}-field <name>`, FIELD_HELP[role])
+}
+
+function createProgram(terminal: Terminal): Command {
+  const program = new Command('headgate')
+    .description('Check, explain and replay Headgate configs, and steer live limits.')
+    .version(manifest.version)
+    .exitOverride()
+    .showHelpAfterError('Add --help to see the usage and an example.')
+    .configureOutput({
+      writeOut: (text) => terminal.stdout.write(text),
+      writeErr: (text) => print(terminal.stderr, text.trimEnd().split('\n')),
+    })
+    .addHelpText('after', examplesText(Object.values(EXAMPLES).map(([first]) => first as string)))
+  addOfflineCommands(program, terminal)
+  return program
+}
+
+/** Runs one command line, and resolves to the exit status. */
+export async function run(args: readonly string[], terminal: Terminal): Promise<number> {
+  try {
+    await createProgram(terminal).parseAsync(args, { from: 'user' })
+    return 0
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode
+    if (error instanceof Failure) print(terminal.stderr, error.lines)
+    else if (error instanceof HeadgateError) print(terminal.stderr, error.problems.map(problemLine))
+    else throw error
+    return 1
+  }
+}

@@ -1,0 +1,52 @@
+import type { Outcome } from '@headgate/core'
+import type { BadLine } from '../log/log.ts'
+import type { PeakSpread } from './peaks.ts'
+
+interface Refusals {
+  readonly refused: number
+  /** Times are ISO 8601, in UTC. */
+  readonly first: string
+  readonly last: string
+}
+
+export interface Traffic {
+  readonly requests: number
+  readonly refused: number
+  readonly callers: number
+  /** Of each caller's busiest window, in the cost that the rules give a request. */
+  readonly peak: PeakSpread
+}
+
+/** What the limiter made of the requests. */
+export interface Findings {
+  readonly requests: number
+  readonly refused: number
+  readonly callers: number
+  readonly refusedCallers: number
+  readonly from: string
+  readonly to: string
+  readonly outcomes: Partial<Record<Outcome, number>>
+  readonly limits: readonly (Refusals & { name: string; shadow: boolean; callers: number })[]
+  readonly topCallers: readonly (Refusals & { caller: string; kind: 'id' | 'ip'; requests: number; limits: string[] })[]
+  readonly windowMs: number
+  /** The requests that a limit on the whole app would count: all but the exempt and preflights. */
+  readonly overall: Traffic
+  readonly routes: readonly (Traffic & { route: string })[]
+  readonly timeline: { stepMs: number; slices: { start: string; requests: number; refused: number }[] }
+}
+
+/** The result of a replay, as `--json` prints it. */
+export interface Report extends Findings {
+  readonly config: string
+  readonly logs: readonly string[]
+  readonly unreadable: number
+  /** Requests that were too far out of order to be replayed. */
+  readonly late: number
+  /** Requests on which a callback of the config threw. */
+  readonly undecided: number
+  /** JSON lines that are not requests. */
+  readonly otherLines: number
+  readonly unreadableLines: readonly BadLine[]
+  /** What to know before trusting the figures. */
+  readonly notes: readonly string[]
+}
