@@ -4,5 +4,5 @@ import base from '../../vitest.config.ts'
 export default defineConfig({
   ...base,
   root: `${import.meta.dirname}/../..`,
-  test: { ...base.test, include: ['test/browser/**/*.test.ts'], exclude: [] },
+  test: { ...base.test, include: ['test/browser/**/*.test.ts'], exclude: [], globalSetup: [] },
 })
