@@ -1,4 +1,9 @@
-import { memoryStore, type Store } from '@headgate/core'
+import { randomUUID } from 'node:crypto'
+import { memoryStore, type Store, syncedStore } from '@headgate/core'
+import { redisStore } from '@headgate/redis'
+import { Cluster, Redis } from 'ioredis'
+import { afterAll, beforeAll, inject } from 'vitest'
+import { clusterIsUp, HOST } from './redis.ts'
 
 export interface StoreUnderTest {
   name: string
@@ -6,5 +11,27 @@ export interface StoreUnderTest {
   create(clock: () => number): Store
 }
 
+export const redisUrl = `redis://${HOST}:${inject('redisPort')}`
+export const clusterNodes = inject('clusterPorts').map((port) => ({ host: HOST, port }))
+export const redis = new Redis(redisUrl, { lazyConnect: true })
+export const cluster = new Cluster(clusterNodes, { lazyConnect: true })
+
+beforeAll(async () => {
+  await clusterIsUp(inject('clusterPorts'))
+  await Promise.all([redis.connect(), cluster.connect()])
+})
+afterAll(() => {
+  redis.disconnect()
+  cluster.disconnect()
+})
+
+/** A prefix of its own, and a timeout that a loaded machine does not reach. */
+export const isolated = () => ({ prefix: randomUUID(), timeout: '20s' })
+
 /** Every kind of store. In one process they all give the same answers. */
-export const stores: StoreUnderTest[] = [{ name: 'memory', create: (clock) => memoryStore({ clock }) }]
+export const stores: StoreUnderTest[] = [
+  { name: 'memory', create: (clock) => memoryStore({ clock }) },
+  { name: 'redis', create: (clock) => redisStore({ client: redis, clock, ...isolated() }) },
+  { name: 'cluster', create: (clock) => redisStore({ client: cluster, clock, ...isolated() }) },
+  { name: 'synced', create: (clock) => syncedStore(redisStore({ client: redis, clock, ...isolated() })) },
+]

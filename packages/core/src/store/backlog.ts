@@ -23,7 +23,10 @@ export class Account {
   add(amount: number, at: number): void {
     const { budget } = this.key
     const period = budget.meter.periodOf(budget, at)
-    const sum = this.unsent.findLast((item) => item.period === period)
+    // A refund of something older than the sum may be void by now, which only the central store can tell.
+    const sum = this.unsent.findLast(
+      (item) => item.period === period && (amount > 0 ? item.amount >= 0 : item.at <= at),
+    )
     if (sum) sum.amount += amount
     else this.unsent.push({ period, at, amount })
     this.unacknowledged += amount

@@ -1,9 +1,12 @@
 import type { Entry, Key, Reading, StoreListener } from './store.ts'
 
-/** Told each reading as it arrives, in the order in which the central store produced them. */
-export type Observer = (entry: Entry, reading: Reading) => void
+/**
+ * Told each reading as it arrives, in the order in which the central store produced them.
+ * `overrideMs` is how much longer an override holds, and 0 if there is none.
+ */
+export type Observer = (entry: Entry, reading: Reading, overrideMs: number) => void
 
-/** A store across the network. `replicatedStore` turns one into a `Store` that outlives its outages. */
+/** A store across the network. `ReplicatedStore` turns one into a `Store` that outlives its outages. */
 export interface Central {
   readonly description: string
   readonly identity: object

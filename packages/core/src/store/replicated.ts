@@ -1,7 +1,7 @@
 import type { MaybePromise } from '../maybe-async.ts'
 import { bucket } from '../meters/bucket.ts'
 import { type Account, Backlog } from './backlog.ts'
-import type { Central } from './central.ts'
+import type { Central, Observer } from './central.ts'
 import { applyTo } from './driver.ts'
 import { Ledger } from './ledger.ts'
 import {
@@ -16,8 +16,6 @@ import {
 } from './store.ts'
 
 const MIRROR_KEYS = 250_000
-/** A reading does not say when an override ends. The next reading corrects this guess. */
-const MIRRORED_OVERRIDE_MS = 86_400_000
 /** A long backlog goes out a piece at a time, or sending it would look like another outage. */
 const ACCOUNTS_PER_PIECE = 256
 
@@ -136,10 +134,10 @@ export class ReplicatedStore implements Store {
 
     const unanswered = new Set(entries)
     try {
-      await this.central.apply(entries, (entry, reading) => {
+      await this.central.apply(entries, (entry, reading, overrideMs) => {
         unanswered.delete(entry)
         this.#acknowledge(entry)
-        this.#observe(entry, reading)
+        this.#observe(entry, reading, overrideMs)
       })
     } catch {
       for (const entry of unanswered) this.#acknowledge(entry)
@@ -151,15 +149,20 @@ export class ReplicatedStore implements Store {
     this.backlog.closeIfSettled(account)
   }
 
+  /** Whether what the account has unsent should have gone long ago. */
+  protected isOverdue(account: Account): boolean {
+    return account.overdue
+  }
+
   /** Called with each key that the central store reports on. Returns its account, if it has one. */
   protected heard(entry: Entry, _at: number): Account | undefined {
     return this.backlog.find(entry)
   }
 
   /** Makes the mirror the central reading, plus whatever that reading cannot know of yet. */
-  readonly #observe = (entry: Entry, reading: Reading): void => {
+  readonly #observe: Observer = (entry, reading, overrideMs) => {
     const unacknowledged = this.heard(entry, reading.state.at)?.unacknowledged ?? 0
-    this.#mirror.copy(entry, reading, MIRRORED_OVERRIDE_MS)
+    this.#mirror.copy(entry, reading, overrideMs)
     if (unacknowledged !== 0) applyTo(this.#mirror, [correction(entry, unacknowledged, reading.state.at)])
   }
 
@@ -184,8 +187,9 @@ export class ReplicatedStore implements Store {
   }
 
   /** A bucket went on draining through the outage, and charging what has drained would punish the caller for it. */
-  #stillCounting({ key, overdue }: Account): number {
-    if (!overdue || key.budget.meter.name !== bucket.name) return Infinity
+  #stillCounting(account: Account): number {
+    const { key } = account
+    if (key.budget.meter.name !== bucket.name || !this.isOverdue(account)) return Infinity
     const { budget, state } = applyTo(this.#mirror, [{ ...key, op: 'read', amount: 0 }])[0] as Reading
     return budget.capacity - budget.meter.remaining(state, budget)
   }

@@ -87,6 +87,10 @@ class SyncedStore extends ReplicatedStore {
     return account
   }
 
+  protected override isOverdue({ overdue, unsent }: Account): boolean {
+    return overdue || this.now() - (unsent[0]?.at ?? Infinity) > FRESH_ROUNDS * this.#intervalMs
+  }
+
   /** An account also says how fresh its reading is, so it stays until that has run out. */
   protected override settled(account: Account): void {
     if (this.#round - account.heardInRound > FRESH_ROUNDS) super.settled(account)

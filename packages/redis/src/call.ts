@@ -1,0 +1,15 @@
+import type { Entry, Observer, Reading } from '@headgate/core/internal'
+import type { Place } from './layout.ts'
+
+/** Entries that Redis applies as one, and so on a Cluster all in one slot. */
+export interface Call {
+  readonly entries: readonly Entry[]
+  readonly places: readonly Place[]
+  /** 0 unless on a Cluster. */
+  readonly slot: number
+  readonly observe: Observer
+  readonly resolve: (readings: Reading[]) => void
+  readonly reject: (error: unknown) => void
+}
+
+export const groupOf = ({ places }: Call): number => (places[0] as Place).group

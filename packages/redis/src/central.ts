@@ -1,0 +1,119 @@
+import {
+  type Central,
+  type Entry,
+  isCorrection,
+  type Key,
+  type Observer,
+  type Reading,
+  type StoreListener,
+} from '@headgate/core/internal'
+import { applyAcrossSlots } from './across-slots.ts'
+import type { Connection } from './connection.ts'
+import { Courier } from './courier.ts'
+import { GROUPS, Layout, type Place, placesOf } from './layout.ts'
+import { Link } from './link.ts'
+
+export interface RedisCentralParts {
+  readonly connection: Connection
+  readonly identity: object
+  readonly prefix: string
+  readonly timeoutMs: number
+  readonly clock: (() => number) | undefined
+}
+
+/** Routes batches to the Redis servers that hold their keys. On a Cluster each server is up or down by itself. */
+export class RedisCentral implements Central {
+  readonly description: string
+  readonly identity: object
+  up = true
+  readonly #connection: Connection
+  readonly #courier: Courier
+  readonly #clock: () => number
+  /** Unset unless on a Cluster. */
+  readonly #slotOfGroup: number[] | undefined
+  readonly #links = new Map<string | undefined, Link>()
+  readonly #listeners = new Set<StoreListener>()
+
+  constructor({ connection, identity, prefix, timeoutMs, clock }: RedisCentralParts) {
+    const layout = new Layout(prefix)
+    this.description = `${connection.description} (prefix ${JSON.stringify(prefix)})`
+    this.identity = identity
+    this.#connection = connection
+    this.#courier = new Courier(connection, layout, timeoutMs, clock)
+    this.#clock = clock ?? (() => Date.now())
+    if (connection.isCluster) {
+      this.#slotOfGroup = Array.from({ length: GROUPS }, (_, group) => connection.slotOf(layout.hash(group)))
+    }
+  }
+
+  apply(entries: readonly Entry[], observe: Observer): Promise<Reading[]> {
+    const places = placesOf(entries)
+    const slot = this.#slotOf(places[0] as Place)
+    if (!this.#slotOfGroup || places.every((place) => this.#slotOf(place) === slot)) {
+      return this.#submit(entries, places, observe)
+    }
+
+    const parts = new Map<number, Entry[]>()
+    entries.forEach((entry, i) => {
+      const slot = this.#slotOf(places[i] as Place)
+      parts.set(slot, [...(parts.get(slot) ?? []), entry])
+    })
+    const submit = (part: Entry[]): Promise<Reading[]> => this.#submit(part, placesOf(part), observe)
+    // A part that is bound to fail does so before any other has taken anything.
+    const doomed =
+      this.up || isCorrection(entries[0] as Entry) ? undefined : [...parts].find(([slot]) => !this.#linkTo(slot).up)
+    return doomed ? submit(doomed[1]) : applyAcrossSlots(entries, [...parts.values()], submit)
+  }
+
+  reaches(key: Key): boolean {
+    return this.up || (!!this.#slotOfGroup && this.#linkTo(this.#slotOf(placesOf([key])[0] as Place)).up)
+  }
+
+  now(): number {
+    return this.#courier.now()
+  }
+
+  wallNow(): number {
+    return this.#clock()
+  }
+
+  watch(listener: StoreListener): () => void {
+    this.#connection.open()
+    for (const link of this.#links.values()) link.wake()
+    this.#listeners.add(listener)
+    return () => this.#listeners.delete(listener)
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#links.values()].map((link) => link.rest()))
+    if (this.#listeners.size === 0) this.#connection.close()
+  }
+
+  #submit(entries: readonly Entry[], places: readonly Place[], observe: Observer): Promise<Reading[]> {
+    const slot = this.#slotOf(places[0] as Place)
+    return new Promise((resolve, reject) =>
+      this.#linkTo(slot).submit({ entries, places, slot, observe, resolve, reject }),
+    )
+  }
+
+  #slotOf({ group }: Place): number {
+    return this.#slotOfGroup?.[group] ?? 0
+  }
+
+  #linkTo(slot: number): Link {
+    const node = this.#slotOfGroup && this.#connection.nodeOf(slot)
+    let link = this.#links.get(node)
+    if (!link) {
+      link = new Link(this.#courier, (error) => this.#linkChanged(error))
+      this.#links.set(node, link)
+    }
+    return link
+  }
+
+  #linkChanged(error: unknown): void {
+    const up = [...this.#links.values()].every((link) => link.up)
+    if (up === this.up) return
+    this.up = up
+    for (const listener of this.#listeners) listener(up ? { type: 'store-up' } : { type: 'store-down', error })
+  }
+}

@@ -1,0 +1,92 @@
+import { randomBytes } from 'node:crypto'
+import type { Call } from './call.ts'
+import type { Connection } from './connection.ts'
+import type { Layout } from './layout.ts'
+import { RemoteClock } from './remote-clock.ts'
+import { Reply } from './reply.ts'
+import { Request } from './request.ts'
+
+/** Calls of one slot, on their way to Redis as one script call. `main.lua` says what a lane is for. */
+export interface Batch {
+  readonly calls: readonly Call[]
+  readonly slot: number
+  readonly lane: string
+  readonly serial: number
+  /** On `performance.now()`. Until then the lane is sure to remember the batch, if it ran. */
+  rememberedUntil: number
+}
+
+const MAX_LANE_MS = 86_400_000
+const LANE_MARGIN_MS = 1000
+/** A burst opens many lanes, and each holds a reply. Beyond this many, an idle one is deleted. */
+const IDLE_LANES_PER_SLOT = 8
+/** Keys outlive what is in them by this much: a little for rounding, and a lot when `clock` may be standing still. */
+const GRACE_MS = 100
+const GRACE_WITH_CLOCK_MS = 3_600_000
+
+/** Carries batches to Redis, in such a way that none can run twice. */
+export class Courier {
+  readonly connection: Connection
+  readonly timeoutMs: number
+  readonly #layout: Layout
+  readonly #clock: (() => number) | undefined
+  readonly #redisClock = new RemoteClock()
+  readonly #sender = randomBytes(9).toString('base64url')
+  readonly #idleLanes = new Map<number, string[]>()
+  #serial = 0
+
+  constructor(connection: Connection, layout: Layout, timeoutMs: number, clock: (() => number) | undefined) {
+    this.connection = connection
+    this.timeoutMs = timeoutMs
+    this.#layout = layout
+    this.#clock = clock
+  }
+
+  now(): number {
+    return this.#clock ? this.#clock() : this.#redisClock.now()
+  }
+
+  /** `group` is any that is in the slot. */
+  pack(calls: readonly Call[], slot: number, group: number): Batch {
+    const serial = ++this.#serial
+    const lane = this.#idleLanes.get(slot)?.pop() ?? this.#layout.lane(group, `${this.#sender}:${serial}`)
+    return { calls, slot, lane, serial, rememberedUntil: 0 }
+  }
+
+  /** Resolves to nothing if the batch did not run and may be sent again: it came late, or with the wrong calendar. */
+  async send(batch: Batch): Promise<Reply | undefined> {
+    const request = new Request(this.#layout, batch.calls)
+    // After two windows, it no longer matters whether the batch ran.
+    const laneMs = Math.min(MAX_LANE_MS, 2 * request.longestWindowMs) + this.timeoutMs + LANE_MARGIN_MS
+    const sentAt = performance.now()
+    batch.rememberedUntil = sentAt + laneMs
+    const reply = new Reply(await this.#run(batch, request, laneMs))
+    this.#redisClock.learn(reply.redisNow, sentAt)
+    return reply.serial === batch.serial ? reply : undefined
+  }
+
+  /** Stops a batch from running. The reply has readings if it ran already. Nothing means: ask again. */
+  async recall(batch: Batch): Promise<Reply | undefined> {
+    const sentAt = performance.now()
+    const reply = new Reply(await this.#run(batch, new Request(this.#layout, []), this.timeoutMs + LANE_MARGIN_MS))
+    if (reply.serial === batch.serial) return reply
+    this.#redisClock.learn(reply.redisNow, sentAt)
+    return undefined
+  }
+
+  /** Frees the lane of a batch whose fate is known. */
+  release({ slot, lane }: Batch): void {
+    const idle = this.#idleLanes.get(slot) ?? []
+    this.#idleLanes.set(slot, idle)
+    if (idle.length < IDLE_LANES_PER_SLOT) idle.push(lane)
+    else void this.connection.discard(lane)
+  }
+
+  #run({ lane, serial }: Batch, request: Request, laneMs: number): Promise<Buffer> {
+    const now = this.now()
+    const deadline = this.#redisClock.now() + this.timeoutMs
+    const time = this.#clock ? `"now":${now},"graceMs":${GRACE_WITH_CLOCK_MS}` : `"graceMs":${GRACE_MS}`
+    const json = request.json(`"serial":${serial},"deadline":${deadline},"laneMs":${laneMs},${time},`, now)
+    return this.connection.run(request.keys.length + 1, [lane, ...request.keys, json])
+  }
+}

@@ -1,0 +1,100 @@
+import type { Duration, Store } from '@headgate/core'
+import {
+  callback,
+  checkedClock,
+  complain,
+  duration,
+  MAX_TIMER_MS,
+  parsed,
+  parseOptions,
+  ReplicatedStore,
+  refined,
+  show,
+  strict,
+  text,
+} from '@headgate/core/internal'
+import { RedisCentral } from './central.ts'
+import { type Client, Connection } from './connection.ts'
+
+/** An ioredis `Redis` or `Cluster`, of version 5 or 6. */
+export interface RedisClient {
+  readonly status: string
+  readonly isCluster: boolean
+}
+
+interface CommonOptions {
+  /** Starts every key. Default `'headgate'`. */
+  prefix?: string | undefined
+  /** How long a request waits for Redis before `onStoreError` applies. Default `'250ms'`. */
+  timeout?: Duration | undefined
+  /** Epoch milliseconds, in place of Redis's clock. For tests. */
+  clock?: (() => number) | undefined
+}
+
+export type RedisStoreOptions = CommonOptions &
+  (
+    | {
+        /** Used as it is: never reconfigured, and never closed. */
+        client: RedisClient
+        url?: undefined
+      }
+    | {
+        /** Such as `redis://127.0.0.1:6379`. The store makes a client of its own, and closes it with the limiter. */
+        url: string | undefined
+        client?: undefined
+      }
+  )
+
+const DEFAULT_TIMEOUT_MS = 250
+
+function readClient(value: unknown): Client {
+  if (typeof (value as { evalshaBuffer?: unknown } | null)?.evalshaBuffer === 'function') return value as Client
+  return complain(`${show(value)} is not an ioredis client. Pass new Redis() or new Cluster(), or use "url".`)
+}
+
+/** The message never shows the value, which may hold a password. */
+function readUrl(value: unknown): URL {
+  const written = typeof value === 'string' || value instanceof URL ? String(value).trim() : ''
+  const url = URL.parse(written.includes('://') ? written : `redis://${written}`)
+  if (url?.hostname && /^rediss?:$/.test(url.protocol)) return url
+  return complain('is not a Redis URL. Write "redis://host:6379", or "rediss://…" for TLS.')
+}
+
+const optionsSchema = refined(
+  strict({
+    client: parsed(readClient, {}).optional(),
+    url: parsed(readUrl, {}).optional(),
+    prefix: text().optional(),
+    timeout: duration().optional(),
+    clock: callback<() => number>().optional(),
+  }),
+  ({ client, url, prefix = 'headgate', timeout = DEFAULT_TIMEOUT_MS, clock }, report) => {
+    if (client && url) report([], 'redisStore has both "client" and "url". Keep one.')
+    if (!client && !url) report([], 'redisStore needs "client" or "url", and both are undefined.')
+    if (/[{}]/.test(prefix)) report(['prefix'], 'has a brace, which would put every caller on one Cluster shard.')
+    return { source: (client ?? url) as Client | URL, prefix, timeoutMs: Math.min(timeout, MAX_TIMER_MS), clock }
+  },
+)
+
+/** Stores on one client and prefix hold the same counters, so their unnamed configs must be told apart. */
+const identities = new WeakMap<object, Map<string, object>>()
+
+function identityOf(source: object, prefix: string): object {
+  const byPrefix = identities.get(source) ?? new Map<string, object>()
+  const identity = byPrefix.get(prefix) ?? {}
+  identities.set(source, byPrefix.set(prefix, identity))
+  return identity
+}
+
+/** Counters in Redis, Cluster or Sentinel, shared by every process that uses the same prefix. */
+export function redisStore(options: RedisStoreOptions): Store {
+  const { source, prefix, timeoutMs, clock } = parseOptions(optionsSchema, options)
+  const central = new RedisCentral({
+    connection: new Connection(source, timeoutMs),
+    identity: identityOf(source, prefix),
+    prefix,
+    timeoutMs,
+    clock: clock && checkedClock(clock),
+  })
+  return new ReplicatedStore(central)
+}

@@ -1,0 +1,64 @@
+// Stored data is found by what this file computes: any change here needs a new FORMAT and a migration.
+import { hash } from 'node:crypto'
+import type { Budget, Key } from '@headgate/core/internal'
+
+const FORMAT = 1
+/** Subjects share hashes, since a key of its own would cost a caller more memory than its counters do. */
+export const GROUPS = 1024
+const BASE64URL = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_'
+
+/** Where one subject's counters are. */
+export interface Place {
+  /** Also the hash tag of every key that holds something of this subject. */
+  readonly group: number
+  readonly field: string
+}
+
+/** A place for each key. Keys of one subject mostly share the object, and always its contents. */
+export function placesOf(keys: readonly Key[]): Place[] {
+  const places: Place[] = []
+  for (let i = 0; i < keys.length; i++) {
+    const key = keys[i] as Key
+    const same =
+      i === 0 ? -1 : isSameSubject(key, keys[0] as Key) ? 0 : isSameSubject(key, keys[i - 1] as Key) ? i - 1 : -1
+    places.push(same === -1 ? placeOf(key) : (places[same] as Place))
+  }
+  return places
+}
+
+function isSameSubject(a: Key, b: Key): boolean {
+  return a.subject === b.subject && a.kind === b.kind && a.kind !== 'all'
+}
+
+function placeOf({ kind, subject, budget }: Key): Place {
+  // Each of everyone's limits is a subject of its own, or one value would hold them all for every app.
+  const digest = hash('sha256', `${kind}:${kind === 'all' ? budget.id : subject}`, 'base64url')
+  const group = BASE64URL.indexOf(digest.charAt(0)) * 16 + (BASE64URL.indexOf(digest.charAt(1)) >> 2)
+  return { group, field: digest.slice(2, 16) }
+}
+
+/** Tells a subject's counters apart. Never 0, since its negative marks an override. */
+export function counterIdOf({ id }: Budget): number {
+  return hash('sha256', id, 'buffer').readUInt32BE() || 1
+}
+
+/** The names of a store's keys. */
+export class Layout {
+  readonly #hashes: string[]
+
+  constructor(prefix: string) {
+    this.#hashes = Array.from({ length: GROUPS }, (_, group) => `${prefix}:${FORMAT}:{${group}}`)
+  }
+
+  hash(group: number): string {
+    return this.#hashes[group] as string
+  }
+
+  log({ group, field }: Place, counterId: number): string {
+    return `${this.hash(group)}:log:${field}:${counterId}`
+  }
+
+  lane(group: number, name: string): string {
+    return `${this.hash(group)}:lane:${name}`
+  }
+}
