@@ -14,26 +14,29 @@ type LongUnit =
 type Unit = 'ms' | 's' | 'm' | 'h' | 'd' | LongUnit | `${LongUnit}s`
 type BeforeUnit = '/' | ' ' | 0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9
 type Trim<Text> = Text extends `${infer Head} ` ? Trim<Head> : Text
-type Spelt = `${string}${BeforeUnit}${Unit}` | Unit | `${number}` | 'unlimited' | 'infinity'
+type Spelt = `${string}${BeforeUnit}${Unit}` | Unit | `${number}` | 'unlimited' | 'infinity' | 'forever'
+
+/** Of a template literal only the end can be judged, and not even that if it is a placeholder. */
+type Acceptable<Text extends string> =
+  Record<never, never> extends Record<Text, true> ? `${string}${Unit}` | Lowercase<`${number}`> : Spelt
+
+/** The members of `Text` that visibly end in a misspelt unit. */
+type Misspelt<Text extends string> = Text extends unknown
+  ? `${Text}.` extends Text
+    ? never
+    : Trim<Lowercase<Text>> extends Acceptable<Text>
+      ? never
+      : Text
+  : never
 
 /**
- * `Text`, unless it visibly ends in a misspelt unit. Text whose end is only known at run time,
- * such as a value from the environment, passes and is checked at start-up.
+ * Any text, unless one of the call's rates and durations, `Text`, is misspelt; then only the others. So text from the
+ * environment passes, to be checked at start-up, and a literal that inference misses is never a false error.
  */
-type WithUnit<Text extends string> = Text extends unknown
-  ? `${Text}.` extends Text
-    ? Text
-    : Text extends `${infer Head}${Unit}`
-      ? `${Head}0` extends Head
-        ? Text
-        : Trim<Lowercase<Text>> extends Spelt
-          ? Text
-          : Misspelt
-      : Trim<Lowercase<Text>> extends Spelt
-        ? Text
-        : Misspelt
-  : never
-type Misspelt = 'a unit of ms, s, min, hour, day or month'
+type WithUnit<Text extends string> = [Misspelt<Text>] extends [never]
+  ? string
+  : // The template keeps the objects and arrays of a config from being inferred as `Text`.
+    Exclude<`${Text}`, Misspelt<Text>> | 'a unit of ms, s, min, hour, day or month'
 
 /** `COUNT/PERIOD`, such as `'100/min'` or `'5/15min'`; or `'unlimited'`. */
 export type Rate<Text extends string = string> = WithUnit<Text>
