@@ -28,9 +28,14 @@ export function invalidArgument(path: string, message: string): HeadgateError {
   return new HeadgateError('INVALID_ARGUMENT', [{ path, message }])
 }
 
+/** JSON leaves some control and invisible characters as they are, and a terminal would act on them or hide them. */
+export function quote(text: string): string {
+  return JSON.stringify(text).replace(/[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`)
+}
+
 /** A user's value as it appears in a message: short, and with control characters escaped. */
 export function show(value: unknown): string {
-  if (typeof value === 'string') return JSON.stringify(value.length > 80 ? `${value.slice(0, 80)}…` : value)
+  if (typeof value === 'string') return quote(value.length > 80 ? `${value.slice(0, 80)}…` : value)
   if (typeof value === 'function') return 'a function'
   if (typeof value === 'object' && value) return Array.isArray(value) ? 'an array' : 'an object'
   return String(value)

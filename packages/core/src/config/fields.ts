@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import { type ErrorCode, HeadgateError, type Problem, show } from '../errors.ts'
+import { type ErrorCode, HeadgateError, type Problem, quote, show } from '../errors.ts'
 import { MAX_COUNT, parseCount, parseDuration } from './rate.ts'
 
 export type Path = readonly PropertyKey[]
@@ -140,9 +140,10 @@ export function duration(minMs = 1): z.ZodType<number> {
 }
 
 export function formatPath(path: Path): string {
-  const parts = path.map((key) =>
-    typeof key === 'string' && /^[a-z_$][\w$]*$/i.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`,
-  )
+  const parts = path.map((key) => {
+    if (typeof key !== 'string') return `[${String(key)}]`
+    return /^[a-z_$][\w$]*$/i.test(key) ? `.${key}` : `[${quote(key)}]`
+  })
   return parts.join('').replace(/^\./, '')
 }
 

@@ -55,7 +55,7 @@ function readPublicKey(value: unknown): KeyObject {
 }
 
 function readUrl(value: unknown): string {
-  const url = URL.parse(String(value))
+  const url = typeof value === 'string' || value instanceof URL ? URL.parse(String(value)) : null
   return url && /^https?:$/.test(url.protocol) ? url.href : complain(`${show(value)} is not an http or https URL.`)
 }
 

@@ -94,18 +94,19 @@ const rateFields = {
   ...commonFields,
 }
 
+const CONFIG_KEYS = `store onStoreError timeZone trustProxy ipv6Prefix identify allow deny skip defaultTier tiers routes
+  preflight nearLimit headers docsUrl body throwOnRefusal`.split(/\s+/)
+
 function adviseOnLimit(key: string): string | undefined {
   if (key === 'concurrency' || key === 'lease') return 'A rate and a concurrency are two limits: put them in an array.'
   if (/^(limits|critical|inherit)$/.test(key)) return `It belongs to a rule: { limits: "100/min", ${key}: … }.`
-  if (/^(store|identify|trustProxy|routes|tiers|headers|skip|allow|deny|body|onStoreError|timeZone)$/.test(key)) {
-    return `It belongs to a config: { limits: "100/min", ${key}: … }.`
-  }
+  if (CONFIG_KEYS.includes(key)) return `It belongs to a config: { limits: "100/min", ${key}: … }.`
   return FOREIGN_OPTIONS.get(key)
 }
 
 /** Advice for a key that is out of place in a rule or a config. */
 export function adviseOnHolder(key: string): string | undefined {
-  if (key === 'cost' || !(key in rateFields || key === 'lease')) return FOREIGN_OPTIONS.get(key)
+  if (key === 'cost' || !(Object.hasOwn(rateFields, key) || key === 'lease')) return FOREIGN_OPTIONS.get(key)
   return `It belongs to a limit: { limits: { rate: "100/min", ${key}: … } }.`
 }
 
@@ -147,7 +148,7 @@ function toSpec(fields: RateObject, report: Report): LimitSpec {
 const rateLimit = refined(rateObject, toSpec)
 const rateText = refined(rate, (parsedRate, report) => toSpec({ rate: parsedRate }, report))
 const concurrencyLimit = strict({ concurrency: count, lease: z.prefault(duration(), '30s'), ...commonFields }, (key) =>
-  key in rateFields
+  Object.hasOwn(rateFields, key)
     ? 'It belongs to a rate, which is a limit of its own: put the two in an array.'
     : adviseOnLimit(key),
 ).transform(

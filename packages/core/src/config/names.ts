@@ -68,8 +68,9 @@ function faultBetween(a: Use, b: Use): string | undefined {
   if (String(counterTraits(a.spec)) !== String(counterTraits(b.spec))) {
     return 'but limits that share a budget must agree on algorithm, period and "by"'
   }
-  const otherTiers = a.tier !== undefined && b.tier !== undefined && a.tier !== b.tier
-  if (!a.spec.shadow !== !b.spec.shadow && !otherTiers) return "but a shadow limit must not spend a real one's budget"
+  // A caller is on one tier at a time, but callers on several tiers can share any other subject.
+  const apart = a.tier !== undefined && b.tier !== undefined && a.tier !== b.tier && byName(a.spec) === 'caller'
+  if (!a.spec.shadow !== !b.spec.shadow && !apart) return "but a shadow limit must not spend a real one's budget"
   return undefined
 }
 

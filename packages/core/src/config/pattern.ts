@@ -4,8 +4,13 @@ import { PathError, parse, pathToRegexp } from 'path-to-regexp'
 import { show } from '../errors.ts'
 import { complain } from './fields.ts'
 
-/** A folded literal, or a parameter. One that is only part of its segment, as in `:name.json`, has a `shape`. */
-export type Segment = string | { readonly shape?: RegExp }
+/** A folded literal, or a parameter. */
+export type Segment = string | Parameter
+
+export interface Parameter {
+  /** The folded text before, between and after the parameters of a segment such as `:name.json`. */
+  readonly shape?: readonly string[] | undefined
+}
 
 /** A route key: `[METHOD ]/path`. */
 export interface Pattern {
@@ -54,9 +59,27 @@ export function parsePattern(key: string): Pattern {
 }
 
 function parseSegment(segment: string): Segment {
-  const [first, ...others] = parse(segment).tokens
-  if (others.length > 0) return { shape: pathToRegexp(segment).regexp }
-  return first?.type === 'text' ? fold(first.value) : {}
+  const shape = ['']
+  for (const token of parse(segment).tokens) {
+    if (token.type === 'text') shape[shape.length - 1] += fold(token.value)
+    else shape.push('')
+  }
+  if (shape.length === 1) return shape[0] as string
+  return shape.some(Boolean) ? { shape } : {}
+}
+
+/** Routers differ on what a parameter may hold, such as an escaped slash or nothing, so here it may hold anything. */
+export function fits({ shape }: Parameter, segment: string): boolean {
+  if (!shape) return true
+  const [first, last] = [shape[0] as string, shape.at(-1) as string]
+  if (!segment.startsWith(first) || !segment.endsWith(last)) return false
+  let end = first.length
+  for (const between of shape.slice(1, -1)) {
+    const start = segment.indexOf(between, end)
+    if (start === -1) return false
+    end = start + between.length
+  }
+  return end + last.length <= segment.length
 }
 
 function rankAt({ segments, open }: Pattern, index: number): number {
@@ -88,7 +111,7 @@ export function overlap(a: Pattern, b: Pattern): boolean {
   if (short.segments.length < long.segments.length && !short.open) return false
   return short.segments.every((one, i) => {
     const other = long.segments[i] as Segment
-    if (typeof one === 'string') return typeof other === 'string' ? one === other : (other.shape?.test(one) ?? true)
-    return typeof other !== 'string' || (one.shape?.test(other) ?? true)
+    if (typeof one === 'string') return typeof other === 'string' ? one === other : fits(other, one)
+    return typeof other !== 'string' || fits(one, other)
   })
 }

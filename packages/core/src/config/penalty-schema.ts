@@ -9,11 +9,11 @@ export interface PenaltySpec extends Escalation {
 
 export const DEFAULT_BAN_MS: number = 30 * UNIT_MS.day
 
-const [forever, finite] = [z.literal('forever').transform(() => Infinity), duration()]
+const [forever, finite] = [z.unknown().transform(() => Infinity), duration()]
 
 /** A duration or `'forever'`, in milliseconds. */
 export const term: z.ZodType<number> = byShape(
-  (input) => (input === 'forever' ? forever : finite),
+  (input) => (input === Infinity || (typeof input === 'string' && /^\s*forever\s*$/i.test(input)) ? forever : finite),
   () => [finite],
 )
 

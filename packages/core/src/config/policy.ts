@@ -9,7 +9,7 @@ import { type CompiledRule, onePerName, Selection } from './selection.ts'
 import type { RouteSpec, Settings } from './settings.ts'
 
 /**
- * Gives the namespace of a limit's counters. The empty name is the config's own penalty.
+ * Gives the namespace of a limit's counters. The empty name is the config's record of offences and bans.
  * `lasting` marks a quota or a penalty, whose loss would be felt.
  */
 export type Namespacer = (limitName: string, lasting: boolean) => string
@@ -33,6 +33,8 @@ export class Policy {
   readonly unrouted: Selection
   /** Every limit's name, even of those dropped as unlimited. */
   readonly names: Set<string> = new Set()
+  /** Every limit, on any tier or route. */
+  readonly everyLimit: CompiledLimit[] = []
   /** Whether any request can earn a strike, or hold a slot. Most configs spare their requests the question. */
   penalizes: boolean
   hasSlots = false
@@ -46,7 +48,7 @@ export class Policy {
     this.settings = settings
     this.#namespaceOf = namespaceOf
     this.penalizes = settings.penalty !== undefined
-    this.standing = penaltyBudget(settings.penalty, settings.penalty ? namespaceOf('', true) : (settings.name ?? ''))
+    this.standing = penaltyBudget(settings.penalty, namespaceOf('', this.penalizes))
     this.tiers = new Map([...settings.tiers].map(([tier, specs]) => [tier, this.#compile(specs)]))
     this.appLimits = this.#compile(settings.limits)
     this.routes = settings.routes.map((route) => this.#compileRule(route) as CompiledRoute)
@@ -89,6 +91,11 @@ export class Policy {
     return rule
   }
 
+  /** A ban by hand makes `standing` worth keeping, even without a penalty. */
+  noteBan(): void {
+    this.#namespaceOf('', true)
+  }
+
   /** Every limit that a caller on `tier` can meet, on any route. The tier's and the app's own come first. */
   limitsOf(tier: string | undefined): CompiledLimit[] {
     const base = this.#baseLimits(tier)
@@ -113,7 +120,9 @@ export class Policy {
       this.hasSlots ||= spec.algorithm === 'concurrency'
       const namespace = this.#namespaceOf(name, spec.period.ms >= UNIT_MS.day || spec.penalty !== undefined)
       const { options, penalty } = this.settings
-      return [compileLimit(spec, name, { namespace, timeZone: options.timeZone ?? 'UTC', penalized: !!penalty })]
+      const limit = compileLimit(spec, name, { namespace, timeZone: options.timeZone ?? 'UTC', penalized: !!penalty })
+      this.everyLimit.push(limit)
+      return [limit]
     })
   }
 }

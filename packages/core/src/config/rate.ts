@@ -92,7 +92,7 @@ export function parseRate(value: unknown, path: string): ParsedRate {
   const text = textOf(value, fail)
   if (UNLIMITED.test(text)) return { count: Infinity, period: { ms: UNIT_MS.min } }
 
-  const [, count, periodText] = /^(.*?)\s*(?:r|reqs?|requests?)?\s*(?:\/|\bper\b)\s*(.*)$/is.exec(text) ?? []
+  const [, count, periodText] = /^(.*?)\s*(?:r|reqs?|requests?)?\s*(?:\/|per\b)\s*(.*)$/is.exec(text) ?? []
   if (count === undefined || periodText === undefined) return fail('is not a rate')
   const period = readPeriod(periodText, fail)
   if (period.ms === 0) fail('has a period of zero')

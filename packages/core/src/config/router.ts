@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http'
+import { isDeepStrictEqual } from 'node:util'
 import parseUrl from 'parseurl'
-import { bySpecificity, coversMethod, fold, type Pattern } from './pattern.ts'
+import { bySpecificity, coversMethod, fits, fold, type Parameter, type Pattern } from './pattern.ts'
 
 export interface Match<Route> {
   readonly route: Route
@@ -10,7 +11,7 @@ export interface Match<Route> {
 
 class Node {
   readonly literals = new Map<string, Node>()
-  readonly parameters: { shape: RegExp | undefined; node: Node }[] = []
+  readonly parameters: (Parameter & { node: Node })[] = []
   /** Indexes of the routes that end here, and of those that go on with `*`. */
   readonly closed: number[] = []
   readonly open: number[] = []
@@ -51,7 +52,7 @@ export class Router<Route extends { readonly pattern: Pattern }> {
   #collect(path: string, found: number[]): void {
     let nodes = [this.#root]
     found.push(...this.#root.open)
-    for (let start = 1; start <= path.length && nodes.length > 0; ) {
+    for (let start = path.startsWith('/') ? 1 : 0; start <= path.length && nodes.length > 0; ) {
       const slash = path.indexOf('/', start)
       const end = slash === -1 ? path.length : slash
       nodes = step(nodes, fold(path.slice(start, end)), found)
@@ -71,7 +72,7 @@ function step(nodes: Node[], segment: string, found: number[]): Node[] {
   }
   for (const { literals, parameters } of nodes) {
     enter(literals.get(segment))
-    for (const { shape, node } of parameters) if (!shape || shape.test(segment)) enter(node)
+    for (const parameter of parameters) if (fits(parameter, segment)) enter(parameter.node)
   }
   return next
 }
@@ -82,7 +83,7 @@ function childOf(parent: Node, segment: Pattern['segments'][number]): Node {
     return parent.literals.get(segment) as Node
   }
   const { shape } = segment
-  const known = parent.parameters.find((parameter) => parameter.shape?.source === shape?.source)
+  const known = parent.parameters.find((parameter) => isDeepStrictEqual(parameter.shape, shape))
   if (known) return known.node
   const node = new Node()
   parent.parameters.push({ shape, node })

@@ -57,5 +57,9 @@ export function ruleAsConfig(input: unknown): unknown {
     throw new HeadgateError('INVALID_CONFIG', [{ path: input === false ? '' : 'inherit', message: `false ${message}` }])
   }
   const { limits, ...terms } = input as { limits?: unknown }
+  if (limits === undefined) {
+    const message = `is missing. Here "cost" and "critical" apply only to the rule's own limits. For the app's, use "routes".`
+    throw new HeadgateError('INVALID_CONFIG', [{ path: 'limits', message }])
+  }
   return { limits, routes: { '/*': terms } }
 }

@@ -31,6 +31,8 @@ export class Selection {
   readonly critical: RuleSpec['critical']
   /** Whether a rule dropped every limit and none came after. */
   readonly exempt: boolean
+  /** False where only shadow limits came after, since those must not bring back a block or a ban. */
+  readonly enforced: boolean
   readonly #gathered: Gathered
   readonly #afterExact = new Map<CompiledRule, Selection>()
   readonly #afterLoose = new Map<CompiledRule, Selection>()
@@ -45,6 +47,7 @@ export class Selection {
     this.costs = gathered.costs
     this.critical = gathered.critical
     this.exempt = !gathered.base && gathered.limits.length === 0
+    this.enforced = !!gathered.base || gathered.limits.some(({ spec }) => !spec.shadow)
   }
 
   /** The selection once a more specific rule has matched too. */

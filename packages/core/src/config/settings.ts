@@ -157,16 +157,24 @@ const fields = strict(
   adviseOnHolder,
 )
 
-const config = refined(fields, (all, report): Settings => {
+const withDefaultTier = fields.superRefine(
+  ({ defaultTier, tiers }, context) => {
+    const names = Object.keys(tiers ?? {})
+    if (defaultTier === undefined ? names.length === 0 : names.includes(defaultTier)) return
+    const fault = defaultTier === undefined ? 'is missing' : `${show(defaultTier)} is not a tier`
+    const remedy = names.length > 0 ? `Name one of ${names.map(show).join(', ')}.` : 'Add "tiers".'
+    context.issues.push({ code: 'custom', path: ['defaultTier'], message: `${fault}. ${remedy}`, input: defaultTier })
+  },
+  // Whatever else is wrong, as long as these two fields could be read.
+  {
+    when: ({ issues }) =>
+      !issues.some(({ path }) => path?.length === 1 && /^(defaultTier|tiers)$/.test(String(path[0]))),
+  },
+)
+
+const config = withDefaultTier.transform((all): Settings => {
   const { name, store, allow, deny, skip, defaultTier, tiers, limits, routes, preflight, penalty, ...options } = all
   const tierNames = Object.keys(tiers ?? {})
-  if (defaultTier === undefined ? tierNames.length > 0 : !tierNames.includes(defaultTier)) {
-    const remedy = tierNames.length > 0 ? `Name one of ${tierNames.map(show).join(', ')}.` : 'Add "tiers".'
-    report(
-      ['defaultTier'],
-      `${defaultTier === undefined ? 'is missing' : `${show(defaultTier)} is not a tier`}. ${remedy}`,
-    )
-  }
   return {
     ...{ name, store, allow, deny, skip, defaultTier, penalty },
     tiers: new Map(tierNames.map((tier) => [tier, placedUnder('tiers', placedUnder(tier, tiers?.[tier]))])),

@@ -59,6 +59,7 @@ export class Admin {
     const { policy, settings, audience } = this.#engine
     const forMs = termOf(options) ?? settings.penalty?.banMs ?? DEFAULT_BAN_MS
     await this.#apply([{ ...(stepFor('ban', policy.standing, undefined, this.#caller, 0) as Step), forMs }])
+    policy.noteBan()
     audience.emit('banned', { decision: undefined, caller: this.#caller, request: undefined, limit: undefined, forMs })
   }
 
@@ -67,8 +68,7 @@ export class Admin {
     const { policy } = this.#engine
     if (name !== undefined && !policy.names.has(name)) throw unknownLimit(name, policy.names)
     // Usage outlives a change of tier, and whoever resets by id seldom says which tier the caller is on.
-    const everyLimit = new Set([...this.#limits(), ...[...policy.tiers.values()].flat()])
-    const limits = [...everyLimit].filter((limit) =>
+    const limits = policy.everyLimit.filter((limit) =>
       name === undefined ? limit.spec.by !== 'org' && limit.spec.by !== 'all' : limit.name === name,
     )
     const steps = limits.flatMap((limit) => {

@@ -75,7 +75,8 @@ export class Engine implements Issuer {
       throw invalidArgument('caller', `${show(input)} names no one. Pass an id, { id } or { ip }.`)
     }
     // A decision's own caller, whose IPv6 address is a prefix, can be handed back.
-    const address = parseAddress(String(caller.ip).replace(/(?<=:.*)\/\d+$/, ''))
+    const { ip } = caller
+    const address = typeof ip === 'string' ? parseAddress(ip.includes(':') ? ip.replace(/\/\d+$/, '') : ip) : undefined
     if (address === undefined) throw invalidArgument('caller.ip', `${show(caller.ip)} is not an IP address.`)
     return [this.withTier({ ...caller, ip: this.group(address) }), address]
   }
@@ -133,7 +134,7 @@ export class Engine implements Issuer {
 
   #apply(question: Question, steps: Step[]): MaybePromise<Verdict> {
     const { standing } = this.policy
-    if (question.manner !== 'preflight' && this.store.mayHold(standing)) {
+    if (question.manner !== 'preflight' && question.selection.enforced && this.store.mayHold(standing)) {
       steps.push(stepFor('check', standing, undefined, question.caller, 1) as Step)
     }
     if (steps.length === 0) return this.rule(question)

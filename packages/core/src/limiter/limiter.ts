@@ -21,15 +21,15 @@ export interface ConsumeOptions<Request = AnyRequest> {
   request?: Request | undefined
 }
 
-export interface AcquireOptions<Request = AnyRequest> extends ConsumeOptions<Request> {
+export interface AcquireOptions<Request = AnyRequest, Text extends string = string> extends ConsumeOptions<Request> {
   /** Default: as long as it takes. */
-  maxWait?: Duration | undefined
+  maxWait?: Duration<Text> | undefined
   /** Aborting rejects with the signal's reason. */
   signal?: AbortSignal | undefined
 }
 
-export interface TermOptions {
-  for?: Duration | 'forever' | undefined
+export interface TermOptions<Text extends string = string> {
+  for?: Duration<Text> | 'forever' | undefined
 }
 
 export interface StoreStatus {
@@ -46,15 +46,20 @@ export interface Limiter<Request = AnyRequest> {
   /** Decides one request, over all of its limits, without waiting. A refused request spends nothing. */
   consume(caller: CallerInput, options?: ConsumeOptions<Request>): Promise<Decision>
   /** Waits its turn. Resolves to a refusal if that would take longer than `maxWait`, or for ever. */
-  acquire(caller: CallerInput, options?: AcquireOptions<Request>): Promise<Decision>
+  acquire<Text extends string = string>(caller: CallerInput, options?: AcquireOptions<Request, Text>): Promise<Decision>
   /** Where the caller stands on each limit, or on the named one. Spends nothing. */
   usage(caller: CallerInput, name?: string): Promise<LimitStatus[]>
   /** Adds to a fixed window's count, until the current period ends. */
   grant(caller: CallerInput, name: string, amount: number): Promise<void>
   /** Gives the caller another count on one limit, by default for good. `null` removes it. */
-  override(caller: CallerInput, name: string, rate: Rate | number | null, options?: TermOptions): Promise<void>
+  override<Text extends string = string, Term extends string = string>(
+    caller: CallerInput,
+    name: string,
+    rate: Rate<Text> | number | null,
+    options?: TermOptions<Term>,
+  ): Promise<void>
   /** Refuses the caller on every counted route, by default for the penalty's `ban` or else 30 days. */
-  ban(caller: CallerInput, options?: TermOptions): Promise<void>
+  ban<Text extends string = string>(caller: CallerInput, options?: TermOptions<Text>): Promise<void>
   /** Clears usage, strikes and bans, or one limit's. Grants and overrides stay. */
   reset(caller: CallerInput, name?: string): Promise<void>
   /** Replaces the config and keeps usage. A bad config throws and changes nothing. */
@@ -88,6 +93,16 @@ const maxWaitSchema = byShape(
   () => [bounded],
 )
 
+function checkOptions(options: ConsumeOptions<unknown>): void {
+  if (typeof options !== 'object' || options === null) {
+    throw invalidArgument('options', `${show(options)} is not an object. Write { cost: 5 }.`)
+  }
+  const { method, path } = options
+  if (path !== undefined && typeof path !== 'string') throw invalidArgument('path', `${show(path)} is not text.`)
+  if (method !== undefined && typeof method !== 'string')
+    throw invalidArgument('method', `${show(method)} is not text.`)
+}
+
 export class PublicLimiter<Request> implements Limiter<Request> {
   readonly #instance: Instance
 
@@ -97,20 +112,24 @@ export class PublicLimiter<Request> implements Limiter<Request> {
   }
 
   async consume(caller: CallerInput, options: ConsumeOptions<Request> = NO_OPTIONS): Promise<Decision> {
+    checkOptions(options)
     return this.#ask(caller, options, 'plain')
   }
 
-  async acquire(caller: CallerInput, options: AcquireOptions<Request> = NO_OPTIONS): Promise<Decision> {
+  async acquire<Text extends string>(
+    caller: CallerInput,
+    options: AcquireOptions<Request, Text> = NO_OPTIONS,
+  ): Promise<Decision> {
+    checkOptions(options)
+    const { signal } = options
+    if (signal !== undefined && typeof signal?.throwIfAborted !== 'function') {
+      throw invalidArgument('signal', `${show(signal)} is not an AbortSignal. Pass a controller's "signal".`)
+    }
     const { engine, turns } = this.#instance
     const maxWaitMs = parseOptions(maxWaitSchema, options.maxWait, ['maxWait'], 'INVALID_ARGUMENT')
     const [{ id, ip }] = engine.readCaller(caller)
     const line = JSON.stringify([id, ip, options.method, options.path])
-    const decision = await turns.wait(
-      line,
-      async () => this.#ask(caller, options, 'patient'),
-      maxWaitMs,
-      options.signal,
-    )
+    const decision = await turns.wait(line, () => this.#ask(caller, options, 'patient'), maxWaitMs, signal)
     engine.report(decision, options.request ?? options)
     return decision
   }
@@ -123,11 +142,11 @@ export class PublicLimiter<Request> implements Limiter<Request> {
     return this.#admin(caller).grant(name, amount)
   }
 
-  async override(caller: CallerInput, name: string, rate: Rate | number | null, options?: TermOptions): Promise<void> {
+  async override(caller: CallerInput, name: string, rate: unknown, options?: unknown): Promise<void> {
     return this.#admin(caller).override(name, rate, options)
   }
 
-  async ban(caller: CallerInput, options?: TermOptions): Promise<void> {
+  async ban(caller: CallerInput, options?: unknown): Promise<void> {
     return this.#admin(caller).ban(options)
   }
 
@@ -163,14 +182,9 @@ export class PublicLimiter<Request> implements Limiter<Request> {
   }
 
   #ask(input: CallerInput, options: ConsumeOptions<Request>, manner: Question['manner']): MaybePromise<Verdict> {
-    if (typeof options !== 'object' || options === null) {
-      throw invalidArgument('options', `${show(options)} is not an object. Write { cost: 5 }.`)
-    }
     const { engine } = this.#instance
     const { policy } = engine
     const { cost, method, path } = options
-    if (path !== undefined && typeof path !== 'string') throw invalidArgument('path', `${show(path)} is not text.`)
-
     const [caller, address] = engine.readCaller(input)
     const question: Question = {
       caller,

@@ -81,7 +81,7 @@ export class Namespace {
   }
 
   #warnOfOrder(limitName: string): void {
-    const what = limitName ? `a limit named ${show(limitName)}` : 'a penalty'
+    const what = limitName ? `a limit named ${show(limitName)}` : 'penalties or bans'
     const message =
       `Several unnamed configs on one store have ${what}. They are told apart by the order of their creation, ` +
       'so reordering the code would swap what they have counted. Give each config a "name".'

@@ -1,3 +1,4 @@
+import { isPending, type MaybePromise } from '../maybe-async.ts'
 import { after } from '../timers.ts'
 import type { Verdict } from './decision.ts'
 
@@ -36,20 +37,16 @@ export class Turns {
   /** Asks until admitted. Returns the refusal if that cannot happen within `maxWaitMs`. */
   async wait(
     key: string,
-    ask: () => Promise<Verdict>,
+    ask: () => MaybePromise<Verdict>,
     maxWaitMs: number,
     signal: AbortSignal | undefined,
   ): Promise<Verdict> {
     signal?.throwIfAborted()
     const deadline = performance.now() + maxWaitMs
-    const leftMs = (): number => Math.max(0, deadline - performance.now())
+    const leftMs = (): number => Math.max(0, Math.ceil(deadline - performance.now()))
     const decision = await this.#inLine(key, leftMs, signal, () => this.#askUntilAdmitted(ask, leftMs, signal))
     if (!decision.allowed) return decision
 
-    if (decision.delayMs > leftMs()) {
-      await Promise.all([decision.refund(), decision.release()])
-      return decision.withdrawn(Math.ceil(decision.delayMs - leftMs()))
-    }
     try {
       if (decision.delayMs > 0) await pause(decision.delayMs, signal)
       signal?.throwIfAborted()
@@ -87,7 +84,7 @@ export class Turns {
   }
 
   async #askUntilAdmitted(
-    ask: () => Promise<Verdict>,
+    ask: () => MaybePromise<Verdict>,
     leftMs: () => number,
     signal: AbortSignal | undefined,
   ): Promise<Verdict> {
@@ -96,9 +93,12 @@ export class Turns {
       const note = (): void => {
         freedMeanwhile = true
       }
-      this.#sleepers.add(note)
-      const decision = await ask().finally(() => this.#sleepers.delete(note))
-      if (decision.allowed || decision.retryAfterMs === Infinity || decision.outcome === 'banned') return decision
+      const answer = ask()
+      if (isPending(answer)) this.#sleepers.add(note)
+      // Not awaited where it need not be, so that no one queues behind a place that is about to be given back.
+      const decision = isPending(answer) ? await answer.finally(() => this.#sleepers.delete(note)) : answer
+      if (decision.allowed) return withdrawIfLate(decision, leftMs())
+      if (decision.retryAfterMs === Infinity || decision.outcome === 'banned') return decision
 
       const { waitsForSlot } = decision
       if (waitsForSlot ? leftMs() === 0 : decision.retryAfterMs > leftMs()) return decision
@@ -111,6 +111,12 @@ export class Turns {
       }
     }
   }
+}
+
+async function withdrawIfLate(decision: Verdict, leftMs: number): Promise<Verdict> {
+  if (decision.delayMs <= leftMs) return decision
+  await Promise.all([decision.refund(), decision.release()])
+  return decision.withdrawn(decision.delayMs - leftMs)
 }
 
 const headOf = (line: Set<Place>): Place | undefined => line.values().next().value

@@ -81,7 +81,10 @@ export class Ledger {
     }
     // Time never runs backwards for a meter, except that calendar periods follow the wall clock both ways.
     const to = table.followsWall ? now : Math.max(now, draft.state.at)
+    const steppedBack = to < draft.state.at
     meter.advance(draft.state, budget, to)
+    // Left dated in the future, a spent quota would outlast the period that its caller is told to wait for.
+    if (steppedBack) this.write(key, draft)
     return draft
   }
 

@@ -52,7 +52,7 @@ class MemoryStore implements Store {
   }
 
   applyLocally(entries: readonly Entry[]): Reading[] {
-    return this.apply(entries)
+    return applyTo(this.#ledger, entries)
   }
 
   mayHold(budget: Budget): boolean {
