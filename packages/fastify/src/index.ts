@@ -1,8 +1,11 @@
-import { type Config, type Decision, HeadgateError, type Limit, type Limiter, type Rule } from '@headgate/core'
-import { type Framework, Gate, isPending, type Passage, show, toError } from '@headgate/core/internal'
+import type { Decision, Limiter, Rule } from '@headgate/core'
+import { type Framework, Gate, isPending, type Passage, toError } from '@headgate/core/internal'
 import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify'
 import fastifyPlugin from 'fastify-plugin'
+import { type RateLimitOptions, readOptions } from './options.ts'
 import { routeRules } from './route-rules.ts'
+
+export type { RateLimitOptions }
 
 declare module 'fastify' {
   interface FastifyInstance {
@@ -15,18 +18,6 @@ declare module 'fastify' {
   interface FastifyContextConfig {
     rateLimit?: Rule<FastifyRequest> | undefined
   }
-}
-
-const HOOKS = ['onRequest', 'preParsing', 'preValidation', 'preHandler'] as const
-
-/** A config, one limit as an object, or `{ limiter }`. */
-export type RateLimitOptions = (
-  | Config<FastifyRequest>
-  | Exclude<Limit<FastifyRequest>, string>
-  | { limiter: Limiter<FastifyRequest> }
-) & {
-  /** Default `'onRequest'`. A later hook sees the body, and the work of an earlier sign-in hook. */
-  hook?: 'onRequest' | 'preParsing' | 'preValidation' | 'preHandler' | undefined
 }
 
 /** No real proxy has these addresses, which are set aside for documentation. */
@@ -50,26 +41,6 @@ function proceed(passage: Passage, reply: FastifyReply, done: () => void): void 
   if (passage === 'go') done()
   else if (passage !== 'gone')
     reply.code(passage.status).header('Content-Type', passage.contentType).send(passage.payload)
-}
-
-function invalid(path: string, message: string): HeadgateError {
-  return new HeadgateError('INVALID_CONFIG', [{ path, message }])
-}
-
-function readOptions(options: RateLimitOptions): { hook: (typeof HOOKS)[number]; source: unknown; own: boolean } {
-  const isLimiter = (value: unknown): boolean => typeof (value as Limiter | undefined)?.consume === 'function'
-  if (typeof options !== 'object' || Array.isArray(options) || isLimiter(options)) {
-    return { hook: 'onRequest', source: options, own: !isLimiter(options) }
-  }
-  const { hook = 'onRequest', ...rest } = options
-  if (!HOOKS.includes(hook)) throw invalid('hook', `${show(hook)} is not one of ${HOOKS.join(', ')}.`)
-  if (!('limiter' in rest)) return { hook, source: rest, own: true }
-
-  const { limiter, ...extra } = rest
-  const [stray] = Object.keys(extra)
-  if (stray) throw invalid(stray, 'cannot stand beside "limiter". Put it in the config that the limiter is made from.')
-  if (!isLimiter(limiter)) throw invalid('limiter', `${show(limiter)} is not a limiter. Make one with createLimiter().`)
-  return { hook, source: limiter, own: false }
 }
 
 async function plugin(app: FastifyInstance, options: RateLimitOptions): Promise<void> {

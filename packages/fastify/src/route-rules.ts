@@ -14,7 +14,9 @@ export function routeRules(
   // By the rule as well as the URL, since routes that differ only in their constraints may have different rules.
   const known = new Map<unknown, Map<string, RouteSpec>>()
 
-  function attach({ method, url }: Route, rule: unknown): RouteSpec {
+  function attach({ method, url: declared }: Route, rule: unknown): RouteSpec {
+    // Under a prefix, Fastify makes two routes of "/": one with the slash and one without.
+    const url = declared.replace(/(?<=.)\/$/, '')
     const byRoute = known.get(rule) ?? new Map<string, RouteSpec>()
     known.set(rule, byRoute)
     // The HEAD route that Fastify adds spends its GET route's budget.
@@ -34,7 +36,11 @@ export function routeRules(
   return (request) => {
     const { config } = request.routeOptions
     if (config?.rateLimit === undefined) return undefined
-    if (!byConfig.has(config)) byConfig.set(config, attach(config, config.rateLimit))
-    return byConfig.get(config)
+    let spec = byConfig.get(config)
+    if (!spec) {
+      spec = attach(config, config.rateLimit)
+      byConfig.set(config, spec)
+    }
+    return spec
   }
 }

@@ -26,6 +26,10 @@ export function RateLimit<Text extends string = string>(
 
   const limited = (method: Method): Method =>
     async function (context, ...rest) {
+      if (!context?.req) {
+        const message = "needs Koa's context as the method's first argument."
+        throw new HeadgateError('INVALID_ARGUMENT', [{ path: '@RateLimit', message }])
+      }
       let result: unknown
       await middleware(context, async () => {
         result = await method.call(this, context, ...rest)

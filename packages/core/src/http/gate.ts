@@ -13,10 +13,10 @@ import { after } from '../timers.ts'
 import { clientAddress } from './client-address.ts'
 import type { Framework } from './framework.ts'
 import { clearHeaders, exposeHeaders, writeHeaders } from './headers.ts'
-import { hasLeft, onEnd } from './lifecycle.ts'
+import { hasLeft, leftNoAddress, onEnd } from './lifecycle.ts'
 import { type Refusal, refusalOf } from './refusal.ts'
 
-/** `go`: run the handler. `gone`: the client left while waiting, so do nothing. Otherwise, send the refusal. */
+/** `go`: run the handler. `gone`: there is no one to answer, so do nothing. Otherwise, send the refusal. */
 export type Passage = 'go' | 'gone' | Refusal
 
 /** Requests with no address at all, as on a Unix socket, share one allowance. */
@@ -48,6 +48,8 @@ export class Gate<Request, Reply> {
 
   /** Throws or rejects with whatever a user's callback threw, or with a refusal under `throwOnRefusal`. */
   pass(request: Request, reply: Reply, route?: RouteSpec): MaybePromise<Passage> {
+    // Served, it would escape `deny` and its own counters, and be taken for a proxy on this machine.
+    if (leftNoAddress(this.#framework.incoming(request).socket)) return 'gone'
     const above = this.#decisionOn(request)
     const outer = above?.receipt
     // Mounted twice on one request, a limiter still counts it once.
@@ -56,13 +58,7 @@ export class Gate<Request, Reply> {
     const engine = this.#instance.beneath(outer?.issuer as Engine | undefined)
     const decision = this.#decide(engine, request, route, above)
     if (!isPending(decision)) return this.#respond(engine, decision, request, reply)
-    return Promise.resolve(decision).then((decided) => {
-      if (!hasLeft(this.#framework.incoming(request), this.#framework.outgoing(reply))) {
-        return this.#respond(engine, decided, request, reply)
-      }
-      void decided.release()
-      return 'gone'
-    })
+    return Promise.resolve(decision).then((decided) => this.#respond(engine, decided, request, reply))
   }
 
   /** Puts the headers back just before they are sent, for a framework that is about to erase them. */
@@ -138,10 +134,14 @@ export class Gate<Request, Reply> {
       if (incoming.headers.origin !== undefined) onHeaders(response, () => exposeHeaders(response))
       else exposeHeaders(response)
     }
-    if (!decision.allowed) return response.headersSent ? 'gone' : refusalOf(decision, request, engine.options)
+    if (!decision.allowed) return refuse(decision, request, response, engine)
 
     const receipt = decision.receipt
-    if (receipt.awaitsEnd) onEnd(incoming, response, (completed) => conclude(receipt, completed, response.statusCode))
+    if (receipt.awaitsEnd) {
+      onEnd(incoming, response, (completed) => conclude(receipt, completed, response.statusCode))
+      // Its slots are free again already, and the handler must not run without them.
+      if (hasLeft(incoming, response)) return 'gone'
+    }
     return decision.delayMs > 0 ? hold(decision.delayMs, incoming, response) : 'go'
   }
 }
@@ -149,6 +149,19 @@ export class Gate<Request, Reply> {
 function setHeaders(engine: Engine, decision: Verdict, response: ServerResponse): void {
   if (decision.receipt.outer) clearHeaders(response)
   writeHeaders(decision, engine.options.headers, (name, value) => response.setHeader(name, value))
+}
+
+function refuse(decision: Verdict, request: unknown, response: ServerResponse, engine: Engine): MaybePromise<Passage> {
+  if (response.headersSent) return cutOff(response)
+  return andThen(refusalOf(decision, request, engine.options), (refusal) =>
+    response.headersSent ? cutOff(response) : refusal,
+  )
+}
+
+/** It is too late for a status. Ending the response would pass for success, and leaving it open would hang the client. */
+function cutOff(response: ServerResponse): Passage {
+  if (!response.writableEnded) response.destroy()
+  return 'gone'
 }
 
 /** An aborted request frees its slots and stays charged. */

@@ -123,9 +123,9 @@ function resetEpochSeconds({ line, resetMs }: Told): number {
   return seconds((Math.abs(wall - at) > CLOCK_TOLERANCE_MS ? wall : at) + resetMs)
 }
 
-/** A structured-field string holds printable ASCII, so anything else in a name is percent-encoded. */
+/** A structured-field string holds printable ASCII, so anything else in a name, and `%` itself, is percent-encoded. */
 function quoted(name: string): string {
-  const printable = name.toWellFormed().replace(/[^ -~]+/g, encodeURIComponent)
+  const printable = name.toWellFormed().replace(/[^ -~]+|%/g, encodeURIComponent)
   return `"${printable.replace(/["\\]/g, '\\$&')}"`
 }
 

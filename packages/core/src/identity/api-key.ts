@@ -27,11 +27,18 @@ export class ApiKeys {
 
   callerOf(key: string, address: string): MaybePromise<Caller | undefined> {
     if (key.length > MAX_KEY_LENGTH) return undefined
+    return this.#recall(key, address)
+  }
+
+  /** With an `address`, a key that was never seen must wait for room under that address's cap. */
+  #recall(key: string, address?: string): MaybePromise<Caller | undefined> {
     const now = this.#now()
     const known = this.#verified.get(key)
     if (known) return known.until > now ? known.caller : this.#lookUp(key)
     if ((this.#unknownUntil.get(key) ?? now) > now) return undefined
-    return this.#pending.get(key) ?? this.#cap.run(address, () => this.#lookUp(key))
+    if (address === undefined || this.#pending.has(key)) return this.#lookUp(key)
+    // By its turn, a request ahead of it may have brought the answer.
+    return this.#cap.run(address, () => this.#recall(key))
   }
 
   /** Requests that carry the same key share one look-up. */

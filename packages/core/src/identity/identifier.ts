@@ -13,7 +13,8 @@ export type Identifier = (
   address: string,
 ) => MaybePromise<Caller | undefined>
 
-const BEARER = /^bearer[ \t]+/i
+/** Padding is bounded, since a cached slice of the header keeps all of it in memory. */
+const BEARER = /^bearer[ \t]{1,16}/i
 
 function bearerIn({ authorization }: IncomingHttpHeaders): string | undefined {
   const scheme = authorization && BEARER.exec(authorization)

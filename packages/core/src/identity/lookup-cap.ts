@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache'
+import type { MaybePromise } from '../maybe-async.ts'
 
 const FAILURES_PER_MINUTE = 20
 const MINUTE_MS = 60_000
@@ -25,12 +26,13 @@ export class LookupCap {
   }
 
   /** Runs `lookup`, unless the address has failed too often. Finding nothing and throwing are both failures. */
-  async run<T>(address: string, lookup: () => Promise<T | undefined>): Promise<T | undefined> {
+  async run<T>(address: string, lookup: () => MaybePromise<T | undefined>): Promise<T | undefined> {
     const tally = this.#tallyOf(address)
-    if (tally.waiting.length >= MAX_WAITING) return undefined
-    const admitted = new Promise<boolean>((resolve) => tally.waiting.push(resolve))
     admitWaiting(tally)
-    if (!(await admitted)) return undefined
+    // With room it starts at once, so that the very next request can share it.
+    if (hasRoom(tally)) tally.inFlight++
+    else if (tally.failures >= FAILURES_PER_MINUTE || tally.waiting.length >= MAX_WAITING) return undefined
+    else if (!(await new Promise<boolean>((resolve) => tally.waiting.push(resolve)))) return undefined
 
     let found: T | undefined
     try {
@@ -52,9 +54,11 @@ export class LookupCap {
   }
 }
 
+const hasRoom = ({ failures, inFlight }: Tally): boolean => failures + inFlight < FAILURES_PER_MINUTE
+
 function admitWaiting(tally: Tally): void {
   if (tally.failures >= FAILURES_PER_MINUTE) for (const resolve of tally.waiting.splice(0)) resolve(false)
-  while (tally.waiting.length > 0 && tally.failures + tally.inFlight < FAILURES_PER_MINUTE) {
+  while (tally.waiting.length > 0 && hasRoom(tally)) {
     tally.inFlight++
     tally.waiting.shift()?.(true)
   }

@@ -1,0 +1,145 @@
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http'
+import { createServer as createHttp2Server } from 'node:http2'
+import fastifyCors from '@fastify/cors'
+import type { ConfigInput, Decision, Limiter } from '@headgate/core'
+import { rateLimit as expressLimit } from '@headgate/express'
+import { rateLimit as fastifyLimit } from '@headgate/fastify'
+import { rateLimit as koaLimit } from '@headgate/koa'
+import koaCors from '@koa/cors'
+import Router from '@koa/router'
+import cors from 'cors'
+import express5 from 'express'
+import express4 from 'express4'
+import Fastify from 'fastify'
+import Koa3 from 'koa'
+import Koa2 from 'koa2'
+
+export interface Call {
+  decision: Decision
+  request: IncomingMessage
+  response: ServerResponse
+}
+
+export interface Route {
+  method: string
+  path: string
+  /** Further limiters, beneath the app's, for this route alone. */
+  layers: (ConfigInput | Limiter)[]
+  /** Gives the status. */
+  handle(call: Call): Promise<number>
+}
+
+/** An app, in terms that every framework can build. */
+export interface Blueprint {
+  config: ConfigInput | Limiter
+  routes: Route[]
+  /** Runs ahead of the limiter. */
+  before?(call: Omit<Call, 'decision'>): unknown
+  /** The app's error handler, which gives the status. Unset, the framework's own answers. */
+  onError?(error: Error & { status?: number }): number
+  /** Where the framework's usual CORS package stands. */
+  cors?: 'before' | 'after'
+  trustEveryProxy?: boolean
+  http2?: boolean
+}
+
+export interface Framework {
+  name: string
+  speaksHttp2: boolean
+  /** Whether this is what the framework hands its own handlers. */
+  isOwnRequest(request: Record<string, unknown>): boolean
+  build(blueprint: Blueprint): Promise<{ server: Server; limiter: Limiter }>
+}
+
+/** Room for hostile input, which Node would otherwise refuse before the limiter saw it. */
+const http = { maxHeaderSize: 128 * 1024 }
+export const APP_EXPOSES = 'X-Request-Id'
+
+const onExpress = (name: string, express: typeof express5): Framework => ({
+  name,
+  speaksHttp2: false,
+  isOwnRequest: (request) => typeof request.accepts === 'function' && 'originalUrl' in request,
+  async build({ config, routes, before, onError, trustEveryProxy = false, ...options }) {
+    const app = express().set('trust proxy', trustEveryProxy)
+    const limit = expressLimit(config)
+    if (before) app.use((request, response, next) => Promise.resolve(before({ request, response })).then(() => next()))
+    if (options.cors === 'before') app.use(cors({ exposedHeaders: APP_EXPOSES }))
+    app.use(limit)
+    if (options.cors === 'after') app.use(cors({ exposedHeaders: APP_EXPOSES }))
+    for (const { method, path, layers, handle } of routes) {
+      app[method.toLowerCase()](path, ...layers.map(expressLimit), (request, response, next) => {
+        handle({ decision: request.rateLimit, request, response }).then((code) => response.status(code).end('ok'), next)
+      })
+    }
+    if (onError) app.use((error, _request, response, _next) => response.status(onError(error)).end('handled'))
+    return { server: createServer(http, app), limiter: limit.limiter }
+  },
+})
+
+const onFastify: Framework = {
+  name: 'Fastify 5',
+  speaksHttp2: true,
+  isOwnRequest: (request) => 'routeOptions' in request,
+  async build({ config, routes, before, onError, trustEveryProxy = false, http2, ...options }) {
+    const app = Fastify({ trustProxy: trustEveryProxy, ...(http2 ? { http2 } : { http }) })
+    if (onError) app.setErrorHandler((error, _request, reply) => reply.code(onError(error)).send('handled'))
+    if (before)
+      app.addHook('onRequest', async (request, reply) => before({ request: request.raw, response: reply.raw }))
+    if (options.cors === 'before') await app.register(fastifyCors, { exposedHeaders: APP_EXPOSES })
+    await app.register(fastifyLimit, config)
+    if (options.cors === 'after') await app.register(fastifyCors, { exposedHeaders: APP_EXPOSES })
+    for (const { method, path, layers, handle } of routes) {
+      await app.register(async (scope) => {
+        for (const layer of layers) await scope.register(fastifyLimit, layer)
+        scope[method.toLowerCase()](path, async (request, reply) => {
+          reply.code(await handle({ decision: request.rateLimit, request: request.raw, response: reply.raw }))
+          return 'ok'
+        })
+      })
+    }
+    await app.ready()
+    return { server: app.server, limiter: app.limiter }
+  },
+}
+
+const onKoa = (name: string, Koa: typeof Koa3): Framework => ({
+  name,
+  speaksHttp2: true,
+  isOwnRequest: (context) => 'state' in context && 'req' in context,
+  async build({ config, routes, before, onError, trustEveryProxy, http2, ...options }) {
+    const app = Object.assign(new Koa({ proxy: trustEveryProxy }), { silent: true })
+    const limit = koaLimit(config)
+    if (onError)
+      app.use((ctx, next) => next().catch((e) => Object.assign(ctx, { status: onError(e), body: 'handled' })))
+    if (before) app.use((ctx, next) => Promise.resolve(before({ request: ctx.req, response: ctx.res })).then(next))
+    if (options.cors === 'before') app.use(koaCors({ exposeHeaders: APP_EXPOSES }))
+    app.use(limit)
+    if (options.cors === 'after') app.use(koaCors({ exposeHeaders: APP_EXPOSES }))
+    const router = new Router()
+    for (const { method, path, layers, handle } of routes) {
+      router[method.toLowerCase()](path, ...layers.map(koaLimit), async (ctx) => {
+        ctx.status = await handle({ decision: ctx.state.rateLimit, request: ctx.req, response: ctx.res })
+        ctx.body = 'ok'
+      })
+    }
+    app.use(router.routes())
+    const server = http2 ? createHttp2Server(app.callback()) : createServer(http, app.callback())
+    return { server: server as Server, limiter: limit.limiter }
+  },
+})
+
+export const expresses = [
+  { name: 'Express 4', express: express4 as typeof express5 },
+  { name: 'Express 5', express: express5 },
+]
+export const koas = [
+  { name: 'Koa 2', Koa: Koa2 as typeof Koa3 },
+  { name: 'Koa 3', Koa: Koa3 },
+]
+
+/** Every test that runs over this list holds for every adapter. */
+export const frameworks: Framework[] = [
+  ...expresses.map(({ name, express }) => onExpress(name, express)),
+  onFastify,
+  ...koas.map(({ name, Koa }) => onKoa(name, Koa)),
+]

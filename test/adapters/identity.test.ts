@@ -1,0 +1,179 @@
+import { once } from 'node:events'
+import { mkdtempSync, rmSync } from 'node:fs'
+import { get } from 'node:http'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { type Config, memoryStore } from '@headgate/core'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { testClock } from '../support/clock.ts'
+import { bearer, from, key, times } from './client.ts'
+import { frameworks } from './frameworks.ts'
+import { SECRET, sign } from './issuer.ts'
+import { serve } from './serve.ts'
+
+const three = <T>(make: (n: number) => T): T[] => [1, 2, 3].map(make)
+const big = (n: number, filler = 'x') => `${n}`.padEnd(16 * 1024, filler)
+
+describe.each(frameworks)('$name', (framework) => {
+  describe('the client’s address', () => {
+    test.each([
+      ['forged entries', three((n) => `198.51.100.${n}, 203.0.113.7`)],
+      ['ports', three((n) => `203.0.113.7:500${n}`)],
+      ['IPv6 ports', three((n) => `[2001:db8::1]:500${n}`)],
+      ['addresses of one /56', three((n) => `2001:db8:0:${n}::${n}`)],
+      ['spellings of IPv4', ['203.0.113.7', '::FFFF:cb00:7107', '64:ff9b::203.0.113.7']],
+      ['junk', ['a', 'b', 'c']],
+    ])('%s earn no fresh allowance', async (_, chains) => {
+      const app = await serve(framework, { limits: '2/min', trustProxy: 1 })
+      expect(await app.statuses([...chains, '192.0.2.9'].map(from))).toEqual([200, 200, 429, 200])
+    })
+
+    test('is found behind chains of different lengths', async () => {
+      const app = await serve(framework, { limits: '2/min', trustProxy: ['loopback', '192.0.2.0/24'] })
+      const chains = [...times(3, '203.0.113.1'), '203.0.113.2, 192.0.2.5:443', '203.0.113.1, 192.0.2.5']
+      expect(await app.statuses(chains.map(from))).toEqual([200, 200, 429, 200, 429])
+    })
+
+    test('ipv6Prefix sets how much of it is one caller', async () => {
+      const app = await serve(framework, { trustProxy: 1, ipv6Prefix: 64 })
+      await app.send('/', from('2001:DB8:0:1:2::3'))
+      expect(app.calls[0].decision.caller.ip).toBe('2001:db8:0:1::/64')
+    })
+
+    test.each([
+      [{}, false, '127.0.0.1', ['TRUSTS_NO_PROXY']],
+      [{}, true, '198.51.100.1', ['TRUSTS_EVERY_PROXY']],
+      [{ trustProxy: 1 }, true, '203.0.113.7', []],
+      [{ trustProxy: 0 }, true, '127.0.0.1', []],
+    ])('with %j and the framework trusting everyone (%s) is %s', async (config, trustEveryProxy, ip, warnings) => {
+      const app = await serve(framework, config, { trustEveryProxy })
+      await app.sendAll([{}, from('127.0.0.1'), ...times(2, from('198.51.100.1:80, 203.0.113.7'))])
+      expect([app.calls[3].decision.caller.ip, app.warnings]).toEqual([ip, warnings])
+    })
+
+    test('is the peer’s when the framework hands over junk', async () => {
+      const app = await serve(framework, { limits: '2/min' }, { trustEveryProxy: true })
+      expect(await app.statuses(['a', 'b', 'c'].map(from))).toEqual([200, 200, 429])
+    })
+
+    test('comes through a proxy on a Unix socket', async () => {
+      const folder = mkdtempSync(join(tmpdir(), 'headgate-'))
+      const socketPath = join(folder, 'app.sock')
+      const { server } = await framework.build({ config: { limits: '1/hour', trustProxy: 'loopback' }, routes: [] })
+      onTestFinished(() => server.close(() => rmSync(folder, { recursive: true })).closeAllConnections())
+      await once(server.listen(socketPath), 'listening')
+      const statuses = []
+      for (const headers of [from('203.0.113.1'), from('203.0.113.2'), from('203.0.113.1'), {}, {}]) {
+        statuses.push((await once(get({ socketPath, headers }), 'response'))[0].resume().statusCode)
+      }
+      expect(statuses).toEqual([404, 404, 429, 404, 429])
+    })
+
+    test('deny beats allow, and both see the exact address', async () => {
+      const config = { limits: '0/min', trustProxy: 1, allow: ['10.0.0.0/8', '2001:db8::1'], deny: '10.1.0.0/16' }
+      const addresses = ['10.0.0.1', '10.1.0.1', '2001:db8::1', '2001:db8::2', '10.0.0.1, 203.0.113.7']
+      expect(await (await serve(framework, config)).statuses(addresses.map(from))).toEqual([200, 403, 200, 429, 429])
+    })
+
+    test('a flood of new callers does not free one who is over the limit', async () => {
+      const store = memoryStore({ maxKeys: 1000, clock: testClock() })
+      const app = await serve(framework, { limits: '2/min', store })
+      await app.sendAll(times(3, '/'))
+      for (let i = 0; i < 20_000; i++) await app.limiter.consume(`caller-${i}`)
+      expect(await app.statuses(['/'])).toEqual([429])
+    })
+  })
+
+  describe('credentials', () => {
+    const callers = new Map([
+      ['ann-1', { id: 'ann', tier: 'pro', keyId: 1 }],
+      ['ann-2', { id: 'ann', tier: 'pro', keyId: 2 }],
+      ['mimic', { id: '127.0.0.1' }],
+      ['odd', { id: 'odd', tier: 'constructor' }],
+    ])
+    const identify = { apiKey: { lookup: async (apiKey: string) => callers.get(apiKey) }, jwt: { secret: SECRET } }
+    const config: Config = { identify, defaultTier: 'free', tiers: { free: '2/min', pro: '3/min' } }
+
+    test('invented keys count against the address, and get no 401', async () => {
+      const app = await serve(framework, config)
+      expect(await app.statuses([...three((n) => key(`invented-${n}`)), key('ann-1')])).toEqual([200, 200, 429, 200])
+    })
+
+    test('forged and expired tokens leave their subject’s allowance untouched', async () => {
+      const app = await serve(framework, config)
+      const claims = { sub: 'ann', tier: 'pro' }
+      const tokens = await Promise.all([sign(claims, 'a guess'), sign({ ...claims, exp: 1 }), sign(claims, 'another')])
+      expect(await app.statuses(tokens.map(bearer))).toEqual([200, 200, 429])
+      expect(await app.limiter.usage({ id: 'ann', tier: 'pro' })).toMatchObject([{ remaining: 3 }])
+    })
+
+    test('an id never collides with an address', async () => {
+      const app = await serve(framework, config)
+      expect(await app.statuses([...times(3, key('mimic')), {}])).toEqual([200, 200, 429, 200])
+    })
+
+    test('keys and tokens that name one id are one caller, on its tier', async () => {
+      const token = bearer(await sign({ sub: 'ann', tier: 'pro' }))
+      const app = await serve(framework, config)
+      expect(await app.statuses([key('ann-1'), token, key('ann-2'), token])).toEqual([200, 200, 200, 429])
+    })
+
+    test('further fields of the caller reach by and skip', async () => {
+      const app = await serve(framework, {
+        identify,
+        limits: { rate: '1/min', by: (_, caller) => caller.keyId as number },
+        skip: async (_, caller) => caller.id === 'odd',
+      })
+      const keys = ['ann-1', 'ann-2', 'ann-1', 'odd', 'odd'].map(key)
+      expect(await app.statuses(keys)).toEqual([200, 200, 429, 200, 200])
+    })
+
+    test('are tried in order: caller, key, token, address', async () => {
+      const caller = (request) => request.headers['x-user']
+      const app = await serve(framework, { identify: { ...identify, caller } })
+      const token = bearer(await sign({ sub: 'tom' }))
+      const all = { 'x-user': 'una', ...key('ann-1'), ...token }
+      await app.sendAll([all, { ...key('ann-1'), ...token }, { ...key('wrong'), ...token }, key('wrong')])
+      expect(app.calls.map(({ decision }) => decision.caller.id)).toEqual(['una', 'ann', 'tom', undefined])
+    })
+
+    test('an unknown tier is the default one, with one warning', async () => {
+      const app = await serve(framework, config)
+      expect(await app.statuses(times(3, key('odd')))).toEqual([200, 200, 429])
+      expect(app.warnings).toEqual(['UNKNOWN_TIER'])
+    })
+  })
+
+  describe('16 KB of hostile input', () => {
+    test.each([
+      ['keys', (n: number) => ['/', key(big(n))]],
+      ['tokens', (n: number) => ['/', bearer(big(n, 'ey.'))]],
+      ['forwarded junk', (n: number) => ['/', from(big(n, '\xff[:%'))]],
+      ['forwarded commas', (n: number) => ['/', from(big(n, ', '))]],
+      ['forwarded chains', (n: number) => ['/', from(`${`192.0.2.${n},`.repeat(1700)}203.0.113.7`)]],
+      ['path segments', (n: number) => [`/${big(n, '/a')}`]],
+      ['slashes', (n: number) => [`/${big(n, '/')}`]],
+      ['broken escapes', (n: number) => [`/?${big(n, '%')}`]],
+    ])('as %s earns nothing and breaks nothing', async (_, request) => {
+      const lookup = vi.fn()
+      const app = await serve(framework, {
+        limits: '2/min',
+        trustProxy: 1,
+        identify: { apiKey: { lookup }, jwt: { secret: SECRET } },
+        routes: { '/:a/:b.:c/*': '9/min' },
+      })
+      const statuses = []
+      for (const n of [1, 2, 3]) statuses.push(await app.raw(...request(n)))
+      expect(statuses).toBeOneOf([
+        [200, 200, 429],
+        [404, 404, 429],
+      ])
+      expect(lookup).not.toHaveBeenCalled()
+    })
+
+    test('as a subject is counted like any other', async () => {
+      const app = await serve(framework, { limits: { rate: '1/min', by: (request) => request.headers['x-api-key'] } })
+      expect(await app.statuses([big(1), `${big(1)}!`, big(1)].map(key))).toEqual([200, 200, 429])
+    })
+  })
+})
