@@ -16,16 +16,21 @@ import { Link } from './link.ts'
 export interface RedisCentralParts {
   readonly connection: Connection
   readonly identity: object
+  /** For a store with a client of its own: the server and the prefix. */
+  readonly address: string | undefined
   readonly prefix: string
   readonly timeoutMs: number
   readonly clock: (() => number) | undefined
 }
+
+const openStores = new Set<RedisCentral>()
 
 /** Routes batches to the Redis servers that hold their keys. On a Cluster each server is up or down by itself. */
 export class RedisCentral implements Central {
   readonly description: string
   readonly identity: object
   up = true
+  readonly #address: string | undefined
   readonly #connection: Connection
   readonly #courier: Courier
   readonly #clock: () => number
@@ -34,10 +39,11 @@ export class RedisCentral implements Central {
   readonly #links = new Map<string | undefined, Link>()
   readonly #listeners = new Set<StoreListener>()
 
-  constructor({ connection, identity, prefix, timeoutMs, clock }: RedisCentralParts) {
+  constructor({ connection, identity, address, prefix, timeoutMs, clock }: RedisCentralParts) {
     const layout = new Layout(prefix)
     this.description = `${connection.description} (prefix ${JSON.stringify(prefix)})`
     this.identity = identity
+    this.#address = address
     this.#connection = connection
     this.#courier = new Courier(connection, layout, timeoutMs, clock)
     this.#clock = clock ?? (() => Date.now())
@@ -79,6 +85,7 @@ export class RedisCentral implements Central {
 
   watch(listener: StoreListener): () => void {
     this.#connection.open()
+    if (this.#address !== undefined && !openStores.has(this)) this.#warnOfTwins(listener)
     for (const link of this.#links.values()) link.wake()
     this.#listeners.add(listener)
     return () => this.#listeners.delete(listener)
@@ -86,7 +93,20 @@ export class RedisCentral implements Central {
 
   async close(): Promise<void> {
     await Promise.all([...this.#links.values()].map((link) => link.rest()))
-    if (this.#listeners.size === 0) this.#connection.close()
+    if (this.#listeners.size > 0) return
+    this.#connection.close()
+    openStores.delete(this)
+  }
+
+  /** Stores with clients of their own stand to each other as processes do, which is seldom what was meant. */
+  #warnOfTwins(listener: StoreListener): void {
+    const twin = [...openStores].some((other) => other.#address === this.#address)
+    openStores.add(this)
+    const message =
+      `This process has two stores on ${this.description}, so limits of one name in unnamed configs share a counter. ` +
+      'Make one store, and give it to every config.'
+    // Later, so that a listener added straight after the limiter's creation hears it.
+    if (twin) queueMicrotask(() => listener({ type: 'warning', code: 'DUPLICATE_STORE', message }))
   }
 
   #submit(entries: readonly Entry[], places: readonly Place[], observe: Observer): Promise<Reading[]> {

@@ -90,6 +90,7 @@ function identityOf(source: object, prefix: string): object {
 export function redisStore(options: RedisStoreOptions): Store {
   const { source, prefix, timeoutMs, clock } = parseOptions(optionsSchema, options)
   const central = new RedisCentral({
+    address: source instanceof URL ? `${source.host}${source.pathname} ${prefix}` : undefined,
     connection: new Connection(source, timeoutMs),
     identity: identityOf(source, prefix),
     prefix,

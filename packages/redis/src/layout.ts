@@ -37,9 +37,19 @@ function placeOf({ kind, subject, budget }: Key): Place {
   return { group, field: digest.slice(2, 16) }
 }
 
+const counters = new Map<number, string>()
+
 /** Tells a subject's counters apart. Never 0, since its negative marks an override. */
 export function counterIdOf({ id }: Budget): number {
-  return hash('sha256', id, 'buffer').readUInt32BE() || 1
+  const counterId = hash('sha256', id, 'buffer').readUInt32BE() || 1
+  const other = counters.get(counterId) ?? id
+  counters.set(counterId, id)
+  // One chance in four billion for any two limits.
+  if (other !== id) {
+    const message = `The limits ${id} and ${other} have the same id in Redis. Rename one of them.`
+    process.emitWarning(message, { type: 'HeadgateWarning', code: 'COUNTER_ID_CLASH' })
+  }
+  return counterId
 }
 
 /** The names of a store's keys. */
