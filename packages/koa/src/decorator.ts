@@ -1,4 +1,4 @@
-import { type Config, HeadgateError, type Limiter, type Rule } from '@headgate/core'
+import { type ConfigInput, HeadgateError, type Limiter, type Limits, type Rule } from '@headgate/core'
 import { ruleAsConfig } from '@headgate/core/internal'
 import type { Context } from 'koa'
 import { rateLimit } from './middleware.ts'
@@ -18,11 +18,17 @@ export interface RateLimitDecorator {
 
 type Method = (this: unknown, context: Context, ...rest: unknown[]) => unknown
 
+/** A rule with limits of its own. It cannot drop those above it, which have been charged already. */
+type OwnRule<Text extends string> = { limits: Limits<Context, Text> } & Pick<
+  Exclude<Rule<Context>, Limits<Context> | false>,
+  'cost' | 'critical'
+>
+
 /** Limits a method whose first argument is Koa's context. Works as a standard and as a legacy decorator. */
 export function RateLimit<Text extends string = string>(
-  rule: Exclude<Rule<Context, Text>, false> | Config<Context, Text> | Limiter<Context>,
+  rule: ConfigInput<Context, Text> | OwnRule<Text> | Limiter<Context>,
 ): RateLimitDecorator {
-  const middleware = rateLimit(ruleAsConfig(rule) as Config<Context>)
+  const middleware = rateLimit(ruleAsConfig(rule) as ConfigInput<Context>)
 
   const limited = (method: Method): Method =>
     async function (context, ...rest) {

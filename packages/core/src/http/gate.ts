@@ -158,7 +158,7 @@ function refuse(decision: Verdict, request: unknown, response: ServerResponse, e
   )
 }
 
-/** It is too late for a status. Ending the response would pass for success, and leaving it open would hang the client. */
+/** Too late for a status. Ending the response would pass for success, and leaving it open would hang the client. */
 function cutOff(response: ServerResponse): Passage {
   if (!response.writableEnded) response.destroy()
   return 'gone'

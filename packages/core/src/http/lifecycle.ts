@@ -12,7 +12,7 @@ export function hasLeft(request: IncomingMessage, response: Response): boolean {
   return response.stream ? response.stream.destroyed : response.destroyed || request.socket.destroyed === true
 }
 
-/** Node cannot tell who was on a connection that closed before anyone asked. A Unix socket has no address at either end. */
+/** Node cannot tell who was on a connection that closed before anyone asked. A Unix socket has no local address. */
 export function leftNoAddress(socket: Socket): boolean {
   return socket.remoteAddress === undefined && (socket.destroyed || socket.localAddress !== undefined)
 }
