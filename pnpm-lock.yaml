@@ -195,6 +195,10 @@ importers:
       yaml:
         specifier: ^2.9.1
         version: 2.9.1
+    devDependencies:
+      '@headgate/redis':
+        specifier: workspace:*
+        version: link:../redis
 
   packages/client:
     dependencies:
