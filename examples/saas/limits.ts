@@ -1,0 +1,43 @@
+import { defineConfig } from 'headgate'
+import { redisStore } from 'headgate/redis'
+import { findByKey } from './accounts.ts'
+
+const { REDIS_URL, JWKS_URL, JWT_ISSUER, JWT_AUDIENCE } = process.env
+
+export default defineConfig({
+  name: 'api',
+  // Without Redis, each process counts by itself.
+  store: REDIS_URL ? redisStore({ url: REDIS_URL, timeout: process.env.REDIS_TIMEOUT }) : undefined,
+  trustProxy: 1,
+  identify: {
+    apiKey: { lookup: findByKey },
+    jwt: JWKS_URL ? { jwksUrl: JWKS_URL, issuer: JWT_ISSUER, audience: JWT_AUDIENCE } : undefined,
+  },
+  defaultTier: 'free',
+  tiers: {
+    free: [{ rate: '10/min', burst: 1 }, '1000/day'],
+    basic: [{ rate: '100/min', burst: 20 }, '50000/day'],
+    pro: [{ rate: '1000/min', burst: 100 }, '500000/day'],
+    enterprise: [{ rate: '10000/min', burst: 500 }],
+  },
+  limits: [
+    { name: 'org', rate: '20000/min', by: 'org' },
+    { name: 'global', rate: '5000/s', by: 'all', reserved: 0.2 },
+    { name: 'trial', rate: '2000/hour', shadow: true },
+  ],
+  routes: {
+    'POST /login': {
+      // Whoever signs in has no tier yet, and should not wait out the free one after a typing error.
+      inherit: false,
+      limits: { rate: '5/15min', algorithm: 'sliding-log', by: 'ip', count: 'failures', penalty: { block: '1min' } },
+    },
+    'GET /usage': { cost: 0 },
+    'GET /search': { cost: 5 },
+    'POST /chat': { name: 'tokens', rate: '100000/hour', cost: 2000 },
+    'GET /vendor/*': { rate: '5/s', by: 'all', algorithm: 'leaky-bucket', queue: 50 },
+    'POST /reports': { concurrency: 2 },
+    'POST /payments': { critical: true },
+    'GET /health': false,
+  },
+  penalty: { after: 200, block: '1min', banAfter: 8, contact: 'https://example.com/support' },
+})
