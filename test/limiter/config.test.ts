@@ -66,6 +66,7 @@ describe.each([
       [{ rate: '1/hour', burst: 1e9 }, 'burst', '300 years'],
       [{ rate, reserved: 20 }, 'reserved', 'such as 0.2'],
       [{ rate, burst: 1, reserved: 0.2 }, 'reserved', 'leaves nothing'],
+      [{ preflight: { rate: '1/s', reserved: 0.5 } }, 'preflight.reserved', 'leaves nothing'],
       [{ concurrency: 2, lease: 0 }, 'lease', 'too short'],
       [{ penalty: { block: '1hour', maxBlock: '1min' } }, 'penalty.maxBlock', 'shorter than'],
       [{ penalty: { block: '1hour', factor: 0.5 } }, 'penalty.factor', 'from 1'],
@@ -84,7 +85,7 @@ describe.each([
       [{ limits: rate, burst: 2 }, 'burst', 'belongs to a limit'],
       [{ routes: { '/a': { rate, critical: true } } }, 'routes["/a"].critical', 'belongs to a rule'],
       [{ routes: { '/a': { limits: rate, by: 'ip' } } }, 'routes["/a"].by', 'belongs to a limit'],
-      [{ routes: [rate] }, 'routes', 'is not an object'],
+      [{ routes: [rate] }, 'routes', 'is not a plain object'],
       [{ tiers: { free: rate } }, 'defaultTier', 'Name one of "free"'],
       [{ defaultTier: 'free' }, 'defaultTier', 'Add "tiers"'],
       [{ store: new Map() }, 'store', 'memoryStore()'],
@@ -116,6 +117,7 @@ describe.each([
   [
     'names that clash',
     [
+      [{ preflight: [rate, { name: 'preflight', rate: '9/s' }] }, 'preflight[1]', 'meet both'],
       [[rate, '9/60s'], '[1]', 'one request can meet both'],
       [{ defaultTier: 'a', tiers: { a: rate }, limits: '9/min' }, 'limits', 'as is tiers.a'],
       [

@@ -33,6 +33,7 @@ describe.each(stores)('$name', (kind) => {
       const { limiter, clock } = setUp(kind, TIERS)
       for (let i = 0; i < 100; i++) {
         await limiter.consume('ann', { cost: 10 })
+        expect(await remaining(limiter, 'ann')).toEqual({ min: 0, day: 990 - 10 * i })
         clock.advance(MINUTE)
       }
       expect(await limiter.consume('ann')).toMatchObject({ refusedBy: 'day', retryAfterMs: 12 * HOUR - 100 * MINUTE })

@@ -18,7 +18,8 @@ const max = (...values: bigint[]) => values.sort((a, b) => Number(b - a))[0]
 
 /** The first delay at which `holds`, which stays true from then on. */
 function firstDelay(holds: (delay: bigint) => boolean) {
-  let [low, high] = [-1n, 1n << 46n]
+  if (holds(0n)) return 0
+  let [low, high] = [0n, 1n << 46n]
   while (high - low > 1n) {
     const middle = (low + high) / 2n
     if (holds(middle)) high = middle

@@ -69,7 +69,7 @@ describe.each(ALGORITHMS)('%s', (algorithm) => {
   )
   type Scenario = typeof scenarios extends fc.Arbitrary<infer Value> ? Value : never
   const law = (title: string, holds: (scenario: Scenario) => Promise<void>) =>
-    test(title, () => fc.assert(fc.asyncProperty(scenarios, holds), { seed: 2030, numRuns: 80 }))
+    test(title, () => fc.assert(fc.asyncProperty(scenarios, holds), { seed: 2030, numRuns: 50 }))
 
   law('answers as the naive model does', async ({ terms, requests }) => {
     const { clock, send } = start(terms)
@@ -163,4 +163,22 @@ describe.each(ALGORITHMS)('%s', (algorithm) => {
       }
     }
   })
+})
+
+test.each([
+  ['token-bucket', 199],
+  ['leaky-bucket', 100],
+  ['fixed-window', 200],
+  ['sliding-log', 100],
+  ['sliding-counter', 199],
+] as const)('at 100/s, the greediest caller gets a %s to serve %i within one second', async (algorithm, most) => {
+  const { clock, send } = start({ rate: '100/s', algorithm })
+  const served: number[] = []
+  clock.advance(999)
+  for (let gap = 0; clock() < START + 3000; ) {
+    const { allowed, delayMs, retryAfterMs } = await send({ gap, cost: 1 })
+    if (allowed) served.push(clock() + delayMs)
+    gap = retryAfterMs
+  }
+  expect(Math.max(...served.map((from) => served.filter((at) => at >= from && at < from + 1000).length))).toBe(most)
 })

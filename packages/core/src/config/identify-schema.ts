@@ -48,7 +48,7 @@ function readPublicKey(value: unknown): KeyObject {
     if (isObject(key) && 'kty' in key) return createPublicKey({ key, format: 'jwk' })
     // Environment files often hold PEM on one line, with "\n" written out.
     const pem = Buffer.from(key as string).toString()
-    return createPublicKey(pem.replaceAll('\\n', '\n').replace(/^\s+/gm, ''))
+    return createPublicKey(pem.replaceAll('\\n', '\n').replace(/^[ \t]+/gm, ''))
   } catch {
     return complain('is not a public key. Pass PEM text, a JWK or a KeyObject.')
   }

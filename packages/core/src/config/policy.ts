@@ -19,7 +19,7 @@ export interface CompiledRoute extends CompiledRule {
   readonly pattern: Pattern
 }
 
-const DEFAULT_PREFLIGHT = limitsSchema.parse({ rate: '600/min', by: 'ip' })
+const DEFAULT_PREFLIGHT = limitsSchema.parse({ name: 'preflight', rate: '600/min', by: 'ip' })
 
 /** A config, compiled once so that a request does no parsing, merging or pattern compiling. */
 export class Policy {
@@ -55,12 +55,7 @@ export class Policy {
     this.#router = new Router(this.routes)
     this.unrouted = Selection.startingFrom((tier) => this.#baseLimits(tier))
 
-    const preflightSpecs = (settings.preflight ?? (nested ? [] : DEFAULT_PREFLIGHT)).map((spec, i) => ({
-      ...spec,
-      name: spec.name ?? (i === 0 ? 'preflight' : `preflight-${i + 1}`),
-      by: spec.by ?? 'ip',
-    }))
-    const preflight = this.#compile(preflightSpecs)
+    const preflight = this.#compile(settings.preflight ?? (nested ? [] : DEFAULT_PREFLIGHT))
     this.#preflight = Selection.startingFrom(() => preflight)
   }
 

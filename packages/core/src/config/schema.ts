@@ -8,8 +8,9 @@ import { type RouteSpec, type Settings, settingsSchema } from './settings.ts'
 import type { AnyRequest, Config, ConfigInput } from './types.ts'
 
 function checkWhole(settings: Settings, attached: readonly RouteSpec[], report: Report): void {
-  checkNames(settings, attached, report)
-  const routeLimits = [...settings.routes, ...attached].flatMap((route) => route.limits)
+  const unrouted = [...attached, { label: 'preflight', limits: settings.preflight ?? [], inherit: false }]
+  checkNames(settings, unrouted, report)
+  const routeLimits = [...settings.routes, ...unrouted].flatMap((route) => route.limits)
   for (const spec of [...settings.tiers.values(), settings.limits, routeLimits].flat()) {
     if (!spec.reserved || spec.count === 0 || spec.count === Infinity || budgetOf(spec, '').capacity > 0) continue
     report([...spec.path, 'reserved'], 'leaves nothing for ordinary requests. Lower it, or raise the count or burst.')

@@ -116,7 +116,7 @@ const headerFormats = refined(listOf(oneOf('x-ratelimit', 'draft-6', 'draft-7', 
 })
 
 const recordOf = <T>(value: z.ZodType<T>, example: string) =>
-  z.record(z.string(), value, { error: ({ input }) => `${show(input)} is not an object such as ${example}.` })
+  z.record(z.string(), value, { error: ({ input }) => `${show(input)} is not a plain object such as ${example}.` })
 
 const routeKey = parsed((key) => parsePattern(String(key)), {})
 const routes = recordOf(ruleSchema, '{ "POST /login": "5/min" }').superRefine(
@@ -183,7 +183,13 @@ const config = withDefaultTier.transform((all): Settings => {
       const pattern = parsePattern(key)
       return { ...rule, label: pattern.label, pattern, limits: placedUnder('routes', placedUnder(key, rule.limits)) }
     }),
-    preflight: preflight && placedUnder('preflight', preflight),
+    preflight:
+      preflight &&
+      placedUnder('preflight', preflight).map((spec, i) => ({
+        ...spec,
+        name: spec.name ?? (i === 0 ? 'preflight' : `preflight-${i + 1}`),
+        by: spec.by ?? 'ip',
+      })),
     options: Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)),
   }
 })
