@@ -79,7 +79,7 @@ describe.each(frameworks)('$name', (framework) => {
       const store = memoryStore({ maxKeys: 1000, clock: testClock() })
       const app = await serve(framework, { limits: '2/min', store })
       await app.sendAll(times(3, '/'))
-      for (let i = 0; i < 20_000; i++) await app.limiter.consume(`caller-${i}`)
+      for (let i = 0; i < 100_000; i++) await app.limiter.consume(`caller-${i}`)
       expect(await app.statuses(['/'])).toEqual([429])
     })
   })

@@ -53,7 +53,7 @@ describe.each(frameworks)('$name', (framework) => {
     test('a period beyond the longest timer works on the real clock', async () => {
       const app = await serveAsIs(framework, '2/30day')
       const overflows: Error[] = []
-      const note = (warning: Error) => overflows.push(warning)
+      const note = (warning: Error) => warning.name === 'TimeoutOverflowWarning' && overflows.push(warning)
       process.on('warning', note)
       expect(await app.statuses(times(3, '/'))).toEqual([200, 200, 429])
       process.off('warning', note)
