@@ -103,25 +103,29 @@ describe.each(frameworks)('$name', (framework) => {
   })
 
   describe('a client that leaves before the decision', () => {
-    async function leaveDuringSkip(limits) {
+    test('is not served after the wait, holds no slot and stays charged', async () => {
       const slow = barrier()
       const skip = vi.fn(() => slow.lifted.then(() => false))
-      const app = await serve(framework, { limits, skip })
+      const app = await serve(framework, { limits: [{ concurrency: 2 }, '5/min'], skip })
       const socket = app.open(['/'])
       await until(() => expect(skip).toHaveBeenCalled())
       await app.hangUp(socket)
       slow.lift()
       await app.send('/report')
-      return { ...app, paths: app.calls.map(({ request }) => request.url) }
-    }
-
-    test('is served all the same, as it would be by a store that answers at once', async () => {
-      expect((await leaveDuringSkip('5/min')).paths).toEqual(['/', '/report'])
+      expect(app.calls.map(({ request }) => request.url)).toEqual(['/report'])
+      expect(await app.limiter.usage({ ip: '127.0.0.1' })).toMatchObject([{ remaining: 2 }, { remaining: 3 }])
     })
 
     test('does not run without the slot that it can no longer hold', async () => {
-      const app = await leaveDuringSkip({ concurrency: 2 })
-      expect([app.paths, await app.left()]).toEqual([['/report'], 2])
+      const slow = barrier()
+      const before = vi.fn(({ request }) => (request.url === '/' ? slow.lifted : undefined))
+      const app = await serve(framework, { limits: { concurrency: 2 } }, { before })
+      const socket = app.open(['/'])
+      await until(() => expect(before).toHaveBeenCalled())
+      await app.hangUp(socket)
+      slow.lift()
+      await app.send('/report')
+      expect([app.calls.length, await app.left()]).toEqual([1, 2])
     })
 
     test('cannot shed its address, or pass for a proxy, by leaving', async () => {

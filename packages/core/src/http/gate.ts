@@ -58,7 +58,13 @@ export class Gate<Request, Reply> {
     const engine = this.#instance.beneath(outer?.issuer as Engine | undefined)
     const decision = this.#decide(engine, request, route, above)
     if (!isPending(decision)) return this.#respond(engine, decision, request, reply)
-    return Promise.resolve(decision).then((decided) => this.#respond(engine, decided, request, reply))
+    return Promise.resolve(decision).then((decided) => {
+      if (!hasLeft(this.#framework.incoming(request), this.#framework.outgoing(reply))) {
+        return this.#respond(engine, decided, request, reply)
+      }
+      void decided.release()
+      return 'gone'
+    })
   }
 
   /** Puts the headers back just before they are sent, for a framework that is about to erase them. */
