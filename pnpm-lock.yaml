@@ -168,6 +168,9 @@ importers:
       ioredis:
         specifier: ^6.2.0
         version: 6.2.0(supports-color@7.2.0)
+      jose:
+        specifier: ^6.3.1
+        version: 6.3.1
       koa:
         specifier: ^3.3.0
         version: 3.3.0

@@ -98,6 +98,15 @@ test('a bucket is not charged for what drained before it was synced', async () =
   expect(await used(limiter)).toBe(0)
 })
 
+test('a caller who keeps to the rate is never refused', async () => {
+  const { join, clock } = fleet({ limits: { rate: '10/min', burst: 1 } })
+  const limiter = join({})
+  for (let minute = 0; minute < 20; minute++) {
+    expect(await limiter.consume('a', { cost: 10 })).toMatchObject({ allowed: true })
+    clock.advance(60_000)
+  }
+})
+
 test('it limits through an outage, and loses nothing', async () => {
   const server = await ownRedis()
   const limiter = watched(syncedStore(redisStore({ url: server.url })))

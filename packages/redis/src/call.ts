@@ -7,6 +7,8 @@ export interface Call {
   readonly places: readonly Place[]
   /** 0 unless on a Cluster. */
   readonly slot: number
+  /** The time of the call on the user's `clock`, if there is one. */
+  readonly now: number | undefined
   readonly observe: Observer
   readonly resolve: (readings: Reading[]) => void
   readonly reject: (error: unknown) => void

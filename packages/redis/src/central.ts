@@ -33,7 +33,7 @@ export class RedisCentral implements Central {
   readonly #address: string | undefined
   readonly #connection: Connection
   readonly #courier: Courier
-  readonly #clock: () => number
+  readonly #clock: (() => number) | undefined
   /** Unset unless on a Cluster. */
   readonly #slotOfGroup: number[] | undefined
   readonly #links = new Map<string | undefined, Link>()
@@ -45,8 +45,8 @@ export class RedisCentral implements Central {
     this.identity = identity
     this.#address = address
     this.#connection = connection
-    this.#courier = new Courier(connection, layout, timeoutMs, clock)
-    this.#clock = clock ?? (() => Date.now())
+    this.#courier = new Courier(connection, layout, timeoutMs)
+    this.#clock = clock
     if (connection.isCluster) {
       this.#slotOfGroup = Array.from({ length: GROUPS }, (_, group) => connection.slotOf(layout.hash(group)))
     }
@@ -76,11 +76,11 @@ export class RedisCentral implements Central {
   }
 
   now(): number {
-    return this.#courier.now()
+    return this.#clock ? this.#clock() : this.#courier.redisNow()
   }
 
   wallNow(): number {
-    return this.#clock()
+    return this.#clock ? this.#clock() : Date.now()
   }
 
   watch(listener: StoreListener): () => void {
@@ -111,8 +111,9 @@ export class RedisCentral implements Central {
 
   #submit(entries: readonly Entry[], places: readonly Place[], observe: Observer): Promise<Reading[]> {
     const slot = this.#slotOf(places[0] as Place)
+    const now = this.#clock?.()
     return new Promise((resolve, reject) =>
-      this.#linkTo(slot).submit({ entries, places, slot, observe, resolve, reject }),
+      this.#linkTo(slot).submit({ entries, places, slot, now, observe, resolve, reject }),
     )
   }
 

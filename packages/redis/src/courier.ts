@@ -29,21 +29,19 @@ export class Courier {
   readonly connection: Connection
   readonly timeoutMs: number
   readonly #layout: Layout
-  readonly #clock: (() => number) | undefined
   readonly #redisClock = new RemoteClock()
   readonly #sender = randomBytes(9).toString('base64url')
   readonly #idleLanes = new Map<number, string[]>()
   #serial = 0
 
-  constructor(connection: Connection, layout: Layout, timeoutMs: number, clock: (() => number) | undefined) {
+  constructor(connection: Connection, layout: Layout, timeoutMs: number) {
     this.connection = connection
     this.timeoutMs = timeoutMs
     this.#layout = layout
-    this.#clock = clock
   }
 
-  now(): number {
-    return this.#clock ? this.#clock() : this.#redisClock.now()
+  redisNow(): number {
+    return this.#redisClock.now()
   }
 
   /** `group` is any that is in the slot. */
@@ -82,11 +80,11 @@ export class Courier {
     else void this.connection.discard(lane)
   }
 
-  #run({ lane, serial }: Batch, request: Request, laneMs: number): Promise<Buffer> {
-    const now = this.now()
-    const deadline = this.#redisClock.now() + this.timeoutMs
-    const time = this.#clock ? `"now":${now},"graceMs":${GRACE_WITH_CLOCK_MS}` : `"graceMs":${GRACE_MS}`
-    const json = request.json(`"serial":${serial},"deadline":${deadline},"laneMs":${laneMs},${time},`, now)
+  #run({ lane, serial, calls }: Batch, request: Request, laneMs: number): Promise<Buffer> {
+    const [now, redisNow] = [calls[0]?.now, this.#redisClock.now()]
+    const deadline = redisNow + this.timeoutMs
+    const time = now === undefined ? `"graceMs":${GRACE_MS}` : `"now":${now},"graceMs":${GRACE_WITH_CLOCK_MS}`
+    const json = request.json(`"serial":${serial},"deadline":${deadline},"laneMs":${laneMs},${time},`, now ?? redisNow)
     return this.connection.run(request.keys.length + 1, [lane, ...request.keys, json])
   }
 }

@@ -82,8 +82,11 @@ export class Link {
   #dispatch(calls: Call[], turn: Turn): void {
     const first = calls[0] as Call
     this.#unsent.delete(first.slot)
-    for (let i = 0; i < calls.length; i += CALLS_PER_BATCH) {
-      const batch = this.#courier.pack(calls.slice(i, i + CALLS_PER_BATCH), first.slot, groupOf(first))
+    for (let start = 0, end = 1; end <= calls.length; end++) {
+      // A batch happens at one instant.
+      if (end < calls.length && end - start < CALLS_PER_BATCH && calls[end]?.now === calls[start]?.now) continue
+      const batch = this.#courier.pack(calls.slice(start, end), first.slot, groupOf(first))
+      start = end
       this.#inFlight.set(batch, turn)
       this.#send(batch, turn)
     }

@@ -1,0 +1,98 @@
+// Each contender is reduced to `hit(caller)`, which counts one request, and `remaining(what hit resolved to)`.
+import FastifyMemory from '@fastify/rate-limit/store/LocalStore.js'
+import FastifyRedis from '@fastify/rate-limit/store/RedisStore.js'
+import { memoryStore as hitlimitMemory } from '@joint-ops/hitlimit'
+import { redisStore as hitlimitRedis } from '@joint-ops/hitlimit/stores/redis'
+import { MemoryStore as ExpressMemory } from 'express-rate-limit'
+import { createLimiter, memoryStore, syncedStore } from 'headgate'
+import { redisStore } from 'headgate/redis'
+import { Redis } from 'ioredis'
+import KoaMemory from 'koa-ratelimit/limiter/memory.js'
+import KoaRedis from 'koa-ratelimit/limiter/redis.js'
+import { RedisStore as ExpressRedis } from 'rate-limit-redis'
+import { RateLimiterMemory, RateLimiterRedis } from 'rate-limiter-flexible'
+
+const MAX_KEYS = 1_000_000
+
+/** Each takes one limit, and an ioredis client unless it is to count in memory. */
+const PEERS = {
+  async 'express-rate-limit'({ count, windowMs }, { client, prefix }) {
+    const store = client
+      ? new ExpressRedis({ prefix, sendCommand: (command, ...args) => client[command.toLowerCase()](...args) })
+      : new ExpressMemory()
+    await store.init({ windowMs })
+    return { hit: (caller) => store.increment(caller), remaining: ({ totalHits }) => count - totalHits }
+  },
+  'rate-limiter-flexible'({ count, windowMs }, { client, prefix }) {
+    const options = { points: count, duration: windowMs / 1000, keyPrefix: client ? prefix : '' }
+    const limiter = client ? new RateLimiterRedis({ ...options, storeClient: client }) : new RateLimiterMemory(options)
+    return { hit: (caller) => limiter.consume(caller), remaining: ({ remainingPoints }) => remainingPoints }
+  },
+  '@fastify/rate-limit'({ count, windowMs }, { client, prefix }) {
+    const store = client ? new FastifyRedis(false, false, client, prefix) : new FastifyMemory(false, false, MAX_KEYS)
+    const hit = (caller) =>
+      new Promise((done) => store.incr(caller, (_, result) => done(result.current), windowMs, count))
+    return { hit, remaining: (current) => count - current }
+  },
+  'koa-ratelimit'({ count, windowMs }, { client, prefix }) {
+    const options = { db: client ?? new Map(), max: count, duration: windowMs, namespace: prefix }
+    const Limiter = client ? KoaRedis : KoaMemory
+    return { hit: (id) => new Limiter({ ...options, id }).get(), remaining: ({ remaining }) => remaining }
+  },
+  hitlimit({ count, windowMs }, { client, url, prefix }) {
+    const store = client ? hitlimitRedis({ url, keyPrefix: prefix }) : hitlimitMemory()
+    return { hit: (caller) => store.hit(caller, windowMs, count), remaining: (result) => count - result.count }
+  },
+}
+
+function headgate({ limits, synced, routes, maxKeys }, { client, prefix }) {
+  const central = client ? redisStore({ client, prefix, timeout: '10s' }) : memoryStore({ maxKeys })
+  const limiter = createLimiter({
+    store: synced ? syncedStore(central) : central,
+    limits: limits.map(({ count, windowMs, ...more }) => ({
+      limit: count,
+      window: windowMs === 86_400_000 ? 'day' : windowMs,
+      ...more,
+    })),
+    routes: Object.fromEntries(Array.from({ length: routes ?? 0 }, (_, i) => [`GET /api/r${i}/:id`, '1000000/min'])),
+  }).on('warning', () => {})
+  // The same ten routes are asked for, so that only the number of rules differs.
+  const requests = Array.from({ length: 10 }, (_, i) => ({ path: `/api/r${(i * routes) / 10}/42` }))
+  let turn = 0
+  return {
+    hit: routes ? (caller) => limiter.consume(caller, requests[turn++ % 10]) : (caller) => limiter.consume(caller),
+    remaining: ({ allowed, limits }) => (allowed ? limits[0].remaining : -1),
+    keys: () => limiter.storeStatus().keys,
+  }
+}
+
+/** The least that any limiter must do: a `Map` update and a look at the clock, or a round trip. */
+function floor({ limits: [{ count }] }, { client }) {
+  const counters = new Map()
+  const update = (caller) => {
+    const counter = counters.get(caller) ?? counters.set(caller, { hits: 0, at: 0 }).get(caller)
+    counter.at = Date.now()
+    return ++counter.hits
+  }
+  const hit = client ? (caller) => client.ping().then(() => update(caller)) : update
+  return { hit, remaining: (hits) => count - hits }
+}
+
+export async function createContender(name, options) {
+  const { url, autoPipelining = false, limits } = options
+  const client = url && new Redis(url, { enableAutoPipelining: autoPipelining })
+  if (name === 'Headgate') return headgate(options, { client, prefix: options.prefix })
+  if (name === 'floor') return floor(options, { client })
+
+  const stack = await Promise.all(
+    limits.map((limit, i) => PEERS[name](limit, { client, url, prefix: `${options.prefix ?? 'rl'}${i}:` })),
+  )
+  if (stack.length === 1) return stack[0]
+  // All at once, which is quicker than stacked middleware would be.
+  return {
+    hit: (caller) => Promise.all(stack.map(({ hit }) => hit(caller))),
+    remaining: ([first]) => stack[0].remaining(first),
+  }
+}
+
+export const callerNumber = (n) => `user-${n}`
