@@ -38,6 +38,9 @@ export function span(ms: number): string {
   return first === -1 ? '0 seconds' : `${parts[first]} ${parts[first + 1] ?? ''}`.trim()
 }
 
+/** For after "per" or "any": `minute`, but `5 minutes`. */
+export const spanAsUnit = (ms: number): string => span(ms).replace(/^1 (?=\w+$)/, '')
+
 export const cellText = (cell: Cell): string => (typeof cell === 'number' ? figure(cell) : printable(cell))
 export const isNumeric = ({ rows }: Table, column: number): boolean => typeof rows[0]?.[column] === 'number'
 

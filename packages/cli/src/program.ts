@@ -1,6 +1,7 @@
-import { describeConfig, HeadgateError } from '@headgate/core'
+import { describeConfig, HeadgateError, type Problem } from '@headgate/core'
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander'
 import manifest from '../package.json' with { type: 'json' }
+import { ACTIONS, admin } from './commands/admin.ts'
 import { check } from './commands/check.ts'
 import { docs } from './commands/docs.ts'
 import { explain } from './commands/explain.ts'
@@ -24,7 +25,7 @@ const FIELD_HELP: Record<Role, string> = {
 /** Reads a period with the limiter's own grammar. A bare number is refused, since people mean seconds by it. */
 function periodMs(text: string): number {
   try {
-    return describeConfig(`1/${text}` as string).explain().limits[0]?.windowMs as number
+    return describeConfig(`1/${text}` as string).limits()[0]?.windowMs as number
   } catch {
     throw new InvalidArgumentError('Write a length of time with its unit, such as 10s, 5min or 1hour.')
   }
@@ -60,6 +61,13 @@ const EXAMPLES = {
     'headgate replay limits.yaml access.log access.log.2.gz --html report.html',
     'cat app.log | headgate replay limits.ts --id-field user.id --tier-field user.plan --json',
   ],
+  usage: [
+    'headgate usage limits.ts user-42 --tier pro',
+    'headgate usage limits.yaml --ip 203.0.113.7 --redis redis://localhost',
+  ],
+  grant: ['headgate grant limits.ts user-42 --tier pro --limit month --amount 50000'],
+  ban: ['headgate ban limits.ts --ip 203.0.113.7 --for 7day'],
+  reset: ['headgate reset limits.ts user-42'],
 }
 
 function addOfflineCommands(program: Command, terminal: Terminal): void {
@@ -95,6 +103,34 @@ function addOfflineCommands(program: Command, terminal: Terminal): void {
   for (const role of ROLES) replaying.option(`--${role}-field <name>`, FIELD_HELP[role])
 }
 
+function addAdminCommands(program: Command, terminal: Terminal): void {
+  const add = (name: keyof typeof ACTIONS, description: string, ...own: Option[]): void => {
+    const steering = command(program, name, description, ...EXAMPLES[name]).argument('[id]', "the caller's id")
+    for (const option of own) steering.addOption(option)
+    steering
+      .option('--ip <address>', "an anonymous caller's address, or that of the id, for limits by address")
+      .option('--tier <name>', "the caller's tier (default: the config's defaultTier)")
+      .option('--org <name>', "the caller's organisation, for limits by org")
+      .option('--redis <url>', "the app's Redis (default: the config's store)")
+      .option('--prefix <text>', 'the prefix of the app\'s redisStore, with --redis (default: "headgate")')
+      .option('--unnamed', "say that a config without a name is the app's only or first one")
+      .option('--json', 'print JSON')
+      .action((file, id, options) => admin(terminal, ACTIONS[name], file, id, options))
+  }
+  const limit = (help: string): Option => new Option('--limit <name>', help)
+
+  add('usage', "show a caller's live usage", limit('only this limit'))
+  add(
+    'grant',
+    'add to a quota until its current period ends',
+    limit('a fixed-window limit, such as day or month').makeOptionMandatory(),
+    new Option('--amount <count>', 'how much to add').makeOptionMandatory(),
+  )
+  const term = new Option('--for <period>', 'such as 7day, or "forever" (default: the penalty\'s ban, or 30 days)')
+  add('ban', 'refuse a caller on every counted route', term)
+  add('reset', "clear a caller's usage, strikes and bans", limit('only this limit, and its penalty'))
+}
+
 function createProgram(terminal: Terminal): Command {
   const program = new Command('headgate')
     .description('Check, explain and replay Headgate configs, and steer live limits.')
@@ -107,8 +143,21 @@ function createProgram(terminal: Terminal): Command {
     })
     .addHelpText('after', examplesText(Object.values(EXAMPLES).map(([first]) => first as string)))
   addOfflineCommands(program, terminal)
+  addAdminCommands(program, terminal)
   return program
 }
+
+/** The flags that the library's arguments come from. */
+const FLAGS: Record<string, string> = {
+  name: '--limit',
+  amount: '--amount',
+  tier: '--tier',
+  url: '--redis',
+  prefix: '--prefix',
+  'caller.ip': '--ip',
+  'options.for': '--for',
+}
+const inTermsOfFlags = ({ path, message }: Problem): Problem => ({ path: FLAGS[path] ?? path, message })
 
 /** Runs one command line, and resolves to the exit status. */
 export async function run(args: readonly string[], terminal: Terminal): Promise<number> {
@@ -118,7 +167,7 @@ export async function run(args: readonly string[], terminal: Terminal): Promise<
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode
     if (error instanceof Failure) print(terminal.stderr, error.lines)
-    else if (error instanceof HeadgateError) print(terminal.stderr, error.problems.map(problemLine))
+    else if (error instanceof HeadgateError) print(terminal.stderr, error.problems.map(inTermsOfFlags).map(problemLine))
     else throw error
     return 1
   }

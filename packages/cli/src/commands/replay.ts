@@ -58,7 +58,7 @@ export async function replay(
   const { tier, window: windowMs, reorder: reorderMs, top } = options
   const config = await loadConfig(configFile)
   // Throws on a tier that the config lacks.
-  describeConfig(config).explain({ tier })
+  describeConfig(config).limits({ tier })
   if (options.html !== undefined) await checkPagePath(options.html)
   if (given.length === 0 && terminal.stdin.isTTY) throw new Failure('Name a log, or pipe one in.')
 

@@ -2,7 +2,7 @@ import { addressIn, type NamedFields, NO_ADDRESS, NO_TIME, type Reading, statusO
 import { readTime } from './time.ts'
 
 /** `[host:port] address ident user [time] "request" status`, and then whatever the format adds. */
-const LINE = /^(?:[\w.-]+:\d+ (?!- ))?(\S+) \S+ (.*?) \[([^\]"]{20,40})\] "([^"\\]*(?:\\.[^"\\]*)*)" (\d{3}|-)(?= |$)/
+const LINE = /^(?:[\w.-]+:\d+ (?!- ))?(\S+) \S+ (.*?) \[([^[\]"]{20,40})\] "([^"\\]*(?:\\.[^"\\]*)*)" (\d{3}|-)(?= |$)/
 const REQUEST = /^([A-Z][A-Z-]{1,19}) +([^ ]+)(?: +HTTP\/[\d.]+)?$/
 const QUOTED = /"([^"\\]*(?:\\.[^"\\]*)*)"/g
 

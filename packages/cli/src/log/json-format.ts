@@ -39,7 +39,8 @@ export class JsonReader {
     }
     const { reqId, req, res } = line
     // pino-http puts the request on whatever a handler logs. Only the last line has the response too.
-    if (reqId === undefined) return req?.id !== undefined && !res ? undefined : this.#requestIn(line)
+    const isAside = req?.id !== undefined && !res && this.#fields.names.url === undefined
+    if (reqId === undefined) return isAside ? undefined : this.#requestIn(line)
 
     const key = `${textOf(line.hostname)} ${textOf(line.pid)} ${textOf(reqId)}`
     const arrived = line.msg === 'incoming request' ? undefined : this.#unanswered.get(key)
@@ -62,9 +63,9 @@ export class JsonReader {
     if (written === undefined) return undefined
     const [word, url] = (written[0] !== '/' && requestLine(written)) || [undefined, written]
     const method = textOf(this.#pick(line, 'method', req?.method ?? line.method ?? line.request_method)) ?? word
-    // An app's own messages often have a `url` or a `path`.
-    if (method === undefined) return undefined
-    if (!/^[a-z-]{2,20}$/i.test(method)) return 'has no method and path'
+    // An app's own messages often have a `url` or a `path`. Every line of nginx's was meant as a request.
+    if (method === undefined && line.remote_addr === undefined) return undefined
+    if (method === undefined || !/^[a-z-]{2,20}$/i.test(method)) return 'has no method and path'
 
     const loggedAt = this.#timeOf(line)
     if (loggedAt === undefined) return NO_TIME

@@ -92,7 +92,7 @@ export function addressIn(text: string | undefined): string | undefined {
 
 /** nginx writes 499 where the client left first. There was no response, as with any number that is no status. */
 export function statusOf(value: unknown): number | undefined {
-  const status = Number(value)
+  const status = typeof value === 'number' ? value : Number(textOf(value))
   return status >= 100 && status <= 599 && status !== 499 ? status : undefined
 }
 

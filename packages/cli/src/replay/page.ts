@@ -1,4 +1,4 @@
-import { cellText, counted, figure, isNumeric, share, span } from '../format.ts'
+import { cellText, counted, figure, isNumeric, share, spanAsUnit } from '../format.ts'
 import { shareBar, spreadBar, timelineChart } from './charts.ts'
 import { html, Markup } from './markup.ts'
 import type { Report } from './report.ts'
@@ -85,7 +85,7 @@ export function reportPage(report: Report, top: number): string {
 <h1>What ${report.config} would have refused</h1>
 <p>${logs.length > 3 ? counted(logs.length, 'log') : logs.join(', ')}, ${period(report)}</p>
 ${figures(report)}
-<section><h2>Requests per ${span(report.timeline.stepMs).replace(/^1 (?=\w+$)/, '')}${legend({ admitted: 'Admitted', refused: 'Refused' })}</h2>
+<section><h2>Requests per ${spanAsUnit(report.timeline.stepMs)}${legend({ admitted: 'Admitted', refused: 'Refused' })}</h2>
 ${timelineChart(report)}</section>
 ${card(limitsSection(report), limitBars)}
 ${card(callersSection(report), callerBars)}

@@ -1,4 +1,4 @@
-import { type Config, simulate } from '@headgate/core'
+import { type Config, describeConfig, type SimulatedResult, simulate } from '@headgate/core'
 import { clipped, counted, span } from '../format.ts'
 import { type Log, MAX_BAD_LINES, nothingToReplay } from '../log/log.ts'
 import { inOrder } from '../log/merge.ts'
@@ -55,14 +55,15 @@ export async function replayLogs(replay: Replay): Promise<Omit<Report, 'config'>
         const { at, method, url: path, status, durationMs, forwardedFor } = logged
         const [caller, request] = [onKnownTier(logged.caller), new StandIn(logged)]
         gaps.hasDurations ||= durationMs !== undefined
+        const asked = { at, caller, method, path, status, durationMs, forwardedFor, request }
+        let result: SimulatedResult
         try {
-          tally.add(
-            logged,
-            await simulation.run({ at, caller, method, path, status, durationMs, forwardedFor, request }),
-          )
+          result = await simulation.run(asked)
         } catch (error) {
           if (gaps.undecided++ === 0) gaps.firstError = `${method} ${clipped(path, 60)}: ${reasonOf(error)}`
+          continue
         }
+        tally.add(logged, result)
       }
       replay.onProgress()
     }
@@ -90,10 +91,10 @@ export async function replayLogs(replay: Replay): Promise<Omit<Report, 'config'>
   }
 }
 
-function hasConcurrency({ limits, tiers, routes }: Config): boolean {
-  const within = (value: unknown): boolean =>
-    typeof value === 'object' && value !== null && ('concurrency' in value || Object.values(value).some(within))
-  return [limits, ...Object.values(tiers ?? {}), ...Object.values(routes ?? {})].some(within)
+function hasConcurrency(config: Config): boolean {
+  const description = describeConfig(config)
+  const limits = [undefined, ...Object.keys(config.tiers ?? {})].flatMap((tier) => description.limits({ tier }))
+  return limits.some(({ algorithm }) => algorithm === 'concurrency')
 }
 
 function notesOn({ config, logs, fields, tier, reorderMs }: Replay, findings: Findings, gaps: Gaps): string[] {

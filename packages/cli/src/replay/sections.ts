@@ -1,4 +1,4 @@
-import { clipped, counted, figure, moment, share, span, type Table } from '../format.ts'
+import { clipped, counted, figure, moment, share, spanAsUnit, type Table } from '../format.ts'
 import type { Report, Traffic } from './report.ts'
 
 /** A part of the report, the same in the terminal and on the page. */
@@ -73,7 +73,7 @@ export function peaksSection(report: Report, top: number): Section {
   const more = report.routes.length - top
   const per = periodOf(report.windowMs)
   return {
-    title: `Each caller's peak in any ${report.windowMs % 1000 === 0 ? span(report.windowMs) : per}`,
+    title: `Each caller's peak in any ${report.windowMs % 1000 === 0 ? spanAsUnit(report.windowMs) : per}`,
     head: ['Route', 'Requests', 'Refused', 'Callers', 'Median', '99th', 'Max', 'Spares 99.9%'],
     rows: trafficRows(report, top).map(({ route, requests, refused, callers, peak }) => [
       clipped(route, MAX_LABEL),

@@ -18,12 +18,18 @@ interface CallerTally {
   readonly kind: 'id' | 'ip'
   requests: number
   refusals: Refusals<string> | undefined
+  /** A caller uses few routes, so a search of its own list beats a look-up among all of a route's callers. */
+  readonly gauges: RouteGauge[]
+}
+
+interface RouteGauge extends Gauge {
+  readonly route: RouteTally
 }
 
 interface RouteTally {
   requests: number
   refused: number
-  readonly gauges: Map<CallerTally, Gauge>
+  readonly gauges: Gauge[]
 }
 
 /** Paths that no rule names are told apart up to this many, since a scanner can invent any number of them. */
@@ -32,7 +38,7 @@ const MAX_ROUTES = 500
 const ID_SEGMENT = /\/(?:\d+|[\da-f-]{36}|(?=[a-z_]*\d)\w{16,})(?=\/|$)/gi
 
 const iso = (ms: number): string => new Date(ms).toISOString()
-const newRoute = (): RouteTally => ({ requests: 0, refused: 0, gauges: new Map() })
+const newRoute = (): RouteTally => ({ requests: 0, refused: 0, gauges: [] })
 const spanOf = ({ refused, first, last }: Refusals<unknown>) => ({ refused, first: iso(first), last: iso(last) })
 
 function noted<Party>(before: Refusals<Party> | undefined, party: Party, at: number): Refusals<Party> {
@@ -44,7 +50,7 @@ function noted<Party>(before: Refusals<Party> | undefined, party: Party, at: num
 }
 
 function trafficOf({ requests, refused, gauges }: RouteTally): Traffic {
-  return { requests, refused, callers: gauges.size, peak: spreadOf(gauges.values()) }
+  return { requests, refused, callers: gauges.length, peak: spreadOf(gauges) }
 }
 
 /** Adds up a replay's decisions, which come in order of time. */
@@ -86,19 +92,16 @@ export class Tally {
     for (const name of shadowRefusedBy) this.#shadowLimits.set(name, noted(this.#shadowLimits.get(name), caller, at))
 
     const isPreflight = request.method === 'OPTIONS'
-    this.#count(
-      this.#routeOf(isPreflight ? '(preflight)' : (route ?? this.#shapeOf(request))),
-      caller,
-      cost,
-      at,
-      allowed,
-    )
+    const traffic = this.#routeOf(isPreflight ? '(preflight)' : (route ?? this.#shapeOf(request)))
+    this.#count(traffic, caller, cost, at, allowed)
     if (outcome !== 'exempt' && !isPreflight) this.#count(this.#overall, caller, cost, at, allowed)
   }
 
   findings(top: number): Findings {
     const callers = [...this.#callers.id.values(), ...this.#callers.ip.values()]
-    const refused = callers.flatMap(({ refusals, ...caller }) => (refusals ? { ...caller, refusals } : []))
+    const refused = callers.flatMap(({ caller, kind, requests, refusals }) =>
+      refusals ? { caller, kind, requests, refusals } : [],
+    )
     const limitsIn = (limits: Map<string, Refusals<CallerTally>>, shadow: boolean) =>
       [...limits]
         .map(([name, refusals]) => ({ name, shadow, callers: refusals.parties.size, ...spanOf(refusals) }))
@@ -129,10 +132,11 @@ export class Tally {
   #count(route: RouteTally, caller: CallerTally, cost: number, at: number, allowed: boolean): void {
     route.requests++
     if (!allowed) route.refused++
-    let gauge = route.gauges.get(caller)
+    let gauge = caller.gauges.find((each) => each.route === route)
     if (!gauge) {
-      gauge = { level: 0, peak: 0 }
-      route.gauges.set(caller, gauge)
+      gauge = { route, level: 0, peak: 0 }
+      caller.gauges.push(gauge)
+      route.gauges.push(gauge)
     }
     this.#window.add(gauge, cost, at)
   }
@@ -142,7 +146,7 @@ export class Tally {
     const caller = id ?? (ip as string)
     let tally = this.#callers[kind].get(caller)
     if (!tally) {
-      tally = { caller, kind, requests: 0, refusals: undefined }
+      tally = { caller, kind, requests: 0, refusals: undefined, gauges: [] }
       this.#callers[kind].set(caller, tally)
     }
     return tally

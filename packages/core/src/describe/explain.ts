@@ -72,7 +72,8 @@ export function costOf(costs: readonly Cost[]): number | 'computed' {
   return highest
 }
 
-function checkedTier({ settings }: Policy, tier = settings.defaultTier): string | undefined {
+export function checkedTier({ settings }: Policy, asked: string | undefined): string | undefined {
+  const tier = asked ?? settings.defaultTier
   if (tier === undefined || settings.tiers.has(tier)) return tier
   const known = [...settings.tiers.keys()].map(show).join(', ')
   throw invalidArgument('tier', `${show(tier)} is not a tier. ${known ? `The tiers are ${known}.` : 'There are none.'}`)

@@ -1,0 +1,66 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { type CallerInput, type Config, createLimiter, HeadgateError, type Limiter, type Store } from '@headgate/core'
+import { Failure, reasonOf } from './terminal.ts'
+
+export interface StoreOptions {
+  redis?: string
+  prefix?: string
+  unnamed?: boolean
+}
+
+/** A store's own timeout is made for requests on an open connection. A first connection gets longer. */
+const CONNECT_MS = 2000
+
+async function storeAt(url: string, prefix: string | undefined): Promise<Store> {
+  // Loaded only here, since ioredis need not be installed.
+  const { redisStore } = await import('@headgate/redis').catch((error) => {
+    if (error?.code !== 'ERR_MODULE_NOT_FOUND') throw error
+    const missing = /Cannot find package '(.+?)'/.exec(reasonOf(error))?.[1] ?? 'ioredis'
+    throw new Failure(`--redis needs a package that is not installed. Run: npm install ${missing}`)
+  })
+  return redisStore({ url, prefix, timeout: CONNECT_MS })
+}
+
+/** A limiter on the counters that the app uses, or a refusal to guess which those are. */
+export async function liveLimiter(file: string, config: Config, options: StoreOptions): Promise<Limiter> {
+  const { redis, prefix, unnamed } = options
+  if (prefix !== undefined && redis === undefined) throw new Failure('--prefix goes with --redis.')
+  if (unnamed && config.name !== undefined) throw new Failure(`${file} has a "name". Leave out --unnamed.`)
+
+  const limiter = createLimiter({ ...config, store: redis === undefined ? config.store : await storeAt(redis, prefix) })
+  const refuse = async (...lines: string[]): Promise<never> => {
+    await limiter.close()
+    throw new Failure(...lines)
+  }
+  if (!limiter.storeStatus().shared) {
+    await refuse(
+      `${file} counts in memory, inside the app's own process, where this command cannot reach.`,
+      'If the app adds a Redis store to this config, pass --redis URL, and --prefix if it sets one.',
+    )
+  }
+  if (config.name === undefined && !unnamed) {
+    await refuse(
+      `${file} has no "name", so there is no telling which counters are its own.`,
+      'Unnamed configs on one Redis are told apart by the order in which the app makes them, which is not known here.',
+      "If this is the app's only config, or the first that it makes, pass --unnamed.",
+      'Or give it a "name", here and in the app, which starts its counters afresh.',
+    )
+  }
+  return limiter
+}
+
+/** Reads before anything is written, so that a store that is out of reach leaves no doubt about what happened. */
+export async function reach(limiter: Limiter, caller: CallerInput): Promise<void> {
+  const recovered = new Promise((resolve) => limiter.on('store-up', resolve))
+  // Listening keeps the limiter from logging an outage that is reported below.
+  limiter.on('store-down', () => {})
+  const startedAt = performance.now()
+  try {
+    await limiter.usage(caller)
+  } catch (error) {
+    if (!(error instanceof HeadgateError && error.code === 'STORE_UNAVAILABLE')) throw error
+    await Promise.race([recovered, sleep(Math.max(0, startedAt + CONNECT_MS - performance.now()))])
+    const { up, description } = limiter.storeStatus()
+    if (!up) throw new Failure(`Cannot reach ${description}: ${reasonOf(error.cause)}`, 'Nothing was changed.')
+  }
+}
