@@ -22,6 +22,7 @@ describe('a config file', () => {
     ['.json', asWindowsSaves(SOURCE)],
     ['.JSON', JSON.stringify({ $schema: './schema.json', ...CONFIG }, null, '\t')],
     ['.yaml', YAML],
+    ['.yaml', YAML.replaceAll('\n', '\r')],
     ['.yml', asWindowsSaves(YAML)],
     ['.mjs', `export default await Promise.resolve(${SOURCE})`],
     ['.js', `export const config = ${SOURCE}`],

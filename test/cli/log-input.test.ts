@@ -153,6 +153,7 @@ describe('bad input', () => {
   test.each([
     ['prose', 'Dear diary\n'],
     ['nothing', ''],
+    ['lines that end in a bare carriage return', lines.join('\r')],
     ['JSON of another kind', '{"msg":"hello"}\n'],
     ['UTF-16', Buffer.from(`\uFEFF${text}`, 'utf16le')],
   ])('a file of %s is an error that names the formats', async (_, content) => {

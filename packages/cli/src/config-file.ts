@@ -14,7 +14,7 @@ async function readText(file: string): Promise<string> {
   const text = new TextDecoder().decode(await readFile(file))
   if (text.includes('\0')) throw new Error('it is not UTF-8 text. Save it as UTF-8.')
   if (!text.trim()) throw new Error('it is empty.')
-  return text
+  return text.replace(/\r\n?/g, '\n')
 }
 
 function readJson(text: string): unknown {
@@ -23,7 +23,8 @@ function readJson(text: string): unknown {
     value = JSON.parse(text)
   } catch (error) {
     const lineAt = (_: string, at: string): string => `at line ${text.slice(0, Number(at)).split('\n').length}`
-    throw new Error(`it is not JSON. ${reasonOf(error).replace(/(?:in JSON )?at position (\d+).*/, lineAt)}`)
+    const reason = reasonOf(error).replace(/\s+/g, ' ')
+    throw new Error(`it is not JSON. ${reason.replace(/(?:in JSON )?at position (\d+).*/, lineAt)}`)
   }
   // JSON.parse keeps the last of two equal keys, which would lose a route's limit without a word.
   const twice = parseDocument(text).errors.find(({ code }) => code === 'DUPLICATE_KEY')

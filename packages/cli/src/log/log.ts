@@ -70,6 +70,8 @@ export class Log {
     // This also takes off a carriage return and a byte order mark.
     const text = line.trim()
     if (text === '') return undefined
+    // Otherwise a file of such lines would pass for its first request.
+    if (text.includes('\r')) return 'ends in a carriage return with no line feed'
     if (text[0] !== '{') return readCommon(text, this.#fields)
     const reading = this.#json.read(text)
     if (reading === undefined) this.other++

@@ -23,7 +23,7 @@ h1 { margin: 0; font-size: 22px } h2 { margin: 0 0 8px; font-size: 15px }
 p { margin: 6px 0 0; color: var(--soft); overflow-wrap: anywhere }
 section, dl div { margin-top: 14px; padding: 14px 18px; background: var(--card); border: 1px solid var(--rule);
   border-radius: 8px; overflow-x: auto }
-dl { display: grid; grid-template-columns: repeat(auto-fit, minmax(200px, 1fr)); gap: 0 14px; margin: 0 }
+dl { display: grid; grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)); gap: 0 14px; margin: 0 }
 dt, small { color: var(--soft); font-size: 14px; font-weight: 400 } dd { margin: 0; font-size: 26px; font-weight: 600 }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 4px 20px 4px 0; text-align: left; white-space: nowrap; border-top: 1px solid var(--rule) }
