@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs'
 import { defineConfig, type UserConfig } from 'tsdown'
 import { aliases, command, entries, rootEntries } from './scripts/entries.ts'
 
@@ -12,12 +11,10 @@ const library: UserConfig = {
   outputOptions: { exports: 'named' },
   logLevel: 'warn',
 }
-const present = (files: Record<string, string>) =>
-  Object.fromEntries(Object.entries(files).filter(([, file]) => existsSync(file)))
 
 export default defineConfig([
   // The root package bundles the sources, so that it installs from a git URL with no workspace around it.
-  { ...library, name: 'headgate', entry: present({ ...rootEntries, headgate: command }), alias: aliases },
+  { ...library, name: 'headgate', entry: { ...rootEntries, headgate: command }, alias: aliases },
   ...Object.entries(entries).map(([name, entry]) => ({ ...library, name, cwd: `packages/${name}`, entry })),
   { ...library, name: 'cli', cwd: 'packages/cli', entry: { headgate: command }, format: 'esm', dts: false },
 ])

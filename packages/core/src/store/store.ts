@@ -48,31 +48,36 @@ export type StoreEvent =
 
 export type StoreListener = (event: StoreEvent) => void
 
-/** Where counters live. Make one with `memoryStore`, `redisStore` or `syncedStore`; its members are not public. */
+/** Where counters live. Make one with `memoryStore`, `redisStore` or `syncedStore`. */
 export interface Store {
   /** What to call it in a message. Holds no password. */
   readonly description: string
   /** Whether other processes see the same counters. */
   readonly shared: boolean
+  /** @internal */
   readonly up: boolean
-  /** How many keys this process holds. */
+  /** How many keys this process holds. @internal */
   readonly size: number
-  /** Stores with the same identity hold the same counters. */
+  /** Stores with the same identity hold the same counters. @internal */
   readonly identity: object
 
-  /** One atomic batch, with a reading for each entry. Corrections never fail; a batch that does spends nothing. */
+  /**
+   * One atomic batch, with a reading for each entry. Corrections never fail; a batch that does spends nothing.
+   * @internal
+   */
   apply(entries: readonly Entry[]): MaybePromise<Reading[]>
-  /** Decides in this process a batch that `apply` could not. What it admits is written back later. */
+  /** Decides in this process a batch that `apply` could not. What it admits is written back later. @internal */
   applyLocally(entries: readonly Entry[]): Reading[]
-  /** False only when the store knows that no subject has anything in this budget. */
+  /** False only when the store knows that no subject has anything in this budget. @internal */
   mayHold(budget: Budget): boolean
 
-  /** The clock that `at` refers to. */
+  /** The clock that `at` refers to. @internal */
   now(): number
-  /** The clock that clients are told about. */
+  /** The clock that clients are told about. @internal */
   wallNow(): number
-  /** Returns the function that stops listening. */
+  /** Returns the function that stops listening. @internal */
   watch(listener: StoreListener): () => void
+  /** @internal */
   close(): Promise<void>
 }
 

@@ -1,0 +1,16 @@
+import { ConfigInput, Decision, Limiter } from "@headgate/core";
+import { NextFunction, Request, Response } from "express";
+
+declare global {
+  namespace Express {
+    interface Request {
+      rateLimit: Decision;
+    }
+  }
+}
+interface RateLimitMiddleware {
+  <Params, ResBody, ReqBody, Query>(request: Request<Params, ResBody, ReqBody, Query>, response: Response<ResBody>, next: NextFunction): void;
+  readonly limiter: Limiter<Request>;
+}
+declare function rateLimit<Text extends string = string>(config: ConfigInput<Request, Text> | Limiter<Request>): RateLimitMiddleware;
+export { RateLimitMiddleware, rateLimit };

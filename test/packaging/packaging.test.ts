@@ -1,0 +1,119 @@
+import { spawnSync } from 'node:child_process'
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { basename, join } from 'node:path'
+import { buildSync } from 'esbuild'
+import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { type RedisServer, startRedis } from '../support/redis.ts'
+
+const ROOT = join(import.meta.dirname, '../..')
+const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'))
+const PNPM = /pnpm@[\d.]+/.exec(manifest.scripts.setup)?.[0] as string
+const PACKAGES = readdirSync(join(ROOT, 'packages'))
+const PEERS = [...Object.keys(manifest.peerDependencies), '@types/express', '@types/koa', '@types/node']
+
+const outside = mkdtempSync(join(tmpdir(), 'headgate-packaging-'))
+const tarball = (name?: string) => join(outside, `headgate-${name ? `${name}-` : ''}${manifest.version}.tgz`)
+const tool = (name: string) => join(ROOT, 'node_modules/.bin', name)
+let redis: RedisServer
+
+function run(cwd: string, program: string, ...args: string[]) {
+  const env = { ...process.env, REDIS_URL: redis.url }
+  const { status, stdout, stderr } = spawnSync(program, args, { cwd, env, encoding: 'utf8' })
+  if (status !== 0) throw new Error(`${program} ${args.join(' ')} failed:\n${stdout}${stderr}`)
+  return stdout.trim()
+}
+
+/** A new project with these packages, and the other named ones at the versions that the suite uses. */
+function project(packages: string[], others: string[]) {
+  const folder = mkdtempSync(join(outside, 'app-'))
+  writeFileSync(join(folder, 'package.json'), '{ "private": true }')
+  const ranges = others.map((name) => `${name}@${manifest.devDependencies[name]}`)
+  run(folder, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...packages, ...ranges)
+  return folder
+}
+
+function fixture(name: string, scoped: boolean) {
+  const source = readFileSync(join(import.meta.dirname, 'fixtures', name), 'utf8')
+  return scoped ? source.replace("'headgate'", "'@headgate/core'").replaceAll("'headgate/", "'@headgate/") : source
+}
+
+beforeAll(async () => {
+  redis = await startRedis()
+  run(ROOT, tool('tsdown'))
+  for (const folder of [ROOT, ...PACKAGES.map((name) => join(ROOT, 'packages', name))]) {
+    run(folder, 'npx', '--yes', PNPM, 'pack', '--pack-destination', outside)
+  }
+
+  // A repository of the files as they are now, committed or not.
+  const repository = join(outside, 'repository')
+  mkdirSync(repository)
+  cpSync(ROOT, repository, { recursive: true, filter: (path) => !/^(\.git|node_modules|dist)$/.test(basename(path)) })
+  run(repository, 'git', 'init', '--quiet')
+  run(repository, 'git', 'add', '.')
+  run(repository, 'git', '-c', 'user.name=test', '-c', 'user.email=test@example.com', 'commit', '--quiet', '-m', 'Test')
+})
+afterAll(async () => {
+  await redis.stop()
+  rmSync(outside, { recursive: true, force: true })
+})
+
+describe.each([
+  { how: 'the @headgate tarballs', scoped: true, packages: PACKAGES.map(tarball) },
+  { how: 'the root tarball', scoped: false, packages: [tarball()] },
+  { how: 'a git URL', scoped: false, packages: [`git+file://${outside}/repository`] },
+])('installed from $how', ({ scoped, packages }) => {
+  let app: string
+  const tsc = (...args: string[]) => run(app, tool('tsc'), '--strict', '--target', 'es2022', '--types', 'node', ...args)
+
+  beforeAll(() => {
+    app = project(packages, PEERS)
+    for (const extension of ['mts', 'cts', 'ts']) {
+      writeFileSync(join(app, `consumer.${extension}`), fixture('consumer.ts', scoped))
+    }
+  })
+
+  test.each(['m', 'c'])('a .%sts consumer compiles under nodenext, and runs', (kind) => {
+    tsc('--module', 'nodenext', `consumer.${kind}ts`)
+    expect(run(app, process.execPath, `consumer.${kind}js`)).toBe('works')
+  })
+
+  test('it compiles under bundler resolution, and with both kinds of module in one project', () => {
+    expect(tsc('--noEmit', '--module', 'preserve', '--moduleResolution', 'bundler', 'consumer.ts')).toBe('')
+    expect(tsc('--noEmit', '--module', 'nodenext', 'consumer.mts', 'consumer.cts')).toBe('')
+  })
+
+  test('the command reads a TypeScript config, and the JSON Schema is there', () => {
+    const core = scoped ? '@headgate/core' : 'headgate'
+    writeFileSync(
+      join(app, 'limits.ts'),
+      `import { defineConfig } from '${core}'\nexport default defineConfig({ limits: '7/min' })`,
+    )
+    expect(run(app, join(app, 'node_modules/.bin/headgate'), 'docs', 'limits.ts')).toMatch(/7 .*minute/)
+    expect(run(app, process.execPath, '-p', `require('${core}/schema.json').$schema`)).toMatch(/json-schema/)
+  })
+})
+
+test.each([
+  { how: 'the @headgate tarballs', scoped: true, packages: ['core', 'express'].map(tarball) },
+  { how: 'the root tarball', scoped: false, packages: [tarball()] },
+])('an Express app from $how installs, bundles and runs without the other peers', ({ scoped, packages }) => {
+  const app = project(packages, ['express'])
+  const unwanted = ['ioredis', 'fastify', 'koa', 'prom-client', '@opentelemetry/api']
+  expect(unwanted.filter((name) => existsSync(join(app, 'node_modules', name)))).toEqual([])
+
+  writeFileSync(join(app, 'app.mjs'), fixture('express-only.mjs', scoped))
+  const outfile = join(outside, `bundle-${scoped}.cjs`)
+  const { warnings } = buildSync({ entryPoints: [join(app, 'app.mjs')], bundle: true, platform: 'node', outfile })
+  expect(warnings).toEqual([])
+  expect([run(app, process.execPath, 'app.mjs'), run(outside, process.execPath, outfile)]).toEqual([
+    '404 429',
+    '404 429',
+  ])
+})
+
+test.each([undefined, ...PACKAGES])('publint and arethetypeswrong find nothing (%s)', (name) => {
+  expect(run(outside, tool('publint'), '--strict', '--level', 'warning', tarball(name))).toContain('All good')
+  // The command has no types to check.
+  if (name !== 'cli') expect(run(outside, tool('attw'), tarball(name))).toContain('No problems found')
+})

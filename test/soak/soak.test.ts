@@ -1,0 +1,86 @@
+import { fork } from 'node:child_process'
+import { once } from 'node:events'
+import { Agent, get } from 'node:http'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { expect, onTestFinished, test } from 'vitest'
+import { HOST, startRedis, until } from '../support/redis.ts'
+
+const CYCLES = 6
+const CALLERS = Array.from({ length: 100 }, (_, i) => `caller-${i}`)
+const PATHS = ['/', '/', '/', '/slow', '/fails']
+const MAX_GROWTH_BYTES = 5e6
+
+async function startServer(framework: string, url: string) {
+  const child = fork(`${import.meta.dirname}/server.mjs`, [framework, url], { execArgv: ['--expose-gc'] })
+  onTestFinished(() => void child.kill('SIGKILL'))
+  const report = async (caller = '') => {
+    child.send(caller)
+    return (await once(child, 'message'))[0]
+  }
+  await until(async () => (await report()).port)
+  return { report, port: (await report()).port }
+}
+
+test('three processes under load lose no count and add none while Redis is frozen, killed and restarted', async () => {
+  // Redis keeps every write that it answered, so any difference in the ledger is Headgate's.
+  const redis = await startRedis('appendonly yes\nappendfsync always')
+  onTestFinished(() => redis.stop())
+  const servers = await Promise.all(['express', 'fastify', 'koa'].map((name) => startServer(name, redis.url)))
+  const agent = new Agent({ keepAlive: true })
+  const admitted = new Map(CALLERS.map((caller) => [caller, 0]))
+  const statuses: Record<number, number> = {}
+
+  let [running, turn] = [true, 0]
+  async function load(port: number) {
+    while (running) {
+      // A third of the traffic is one caller's, who is over its limit.
+      const caller = CALLERS[++turn % 3 === 0 ? 0 : turn % 97] as string
+      const [response] = await once(
+        get({ host: HOST, port, agent, path: PATHS[turn % 5], headers: { 'x-caller': caller } }),
+        'response',
+      )
+      await once(response.resume(), 'end')
+      statuses[response.statusCode] = (statuses[response.statusCode] ?? 0) + 1
+      if (response.statusCode !== 429) admitted.set(caller, (admitted.get(caller) as number) + 1)
+    }
+  }
+  const loads = servers.flatMap(({ port }) => Array.from({ length: 8 }, () => load(port)))
+
+  const reports = []
+  for (let cycle = 0; cycle < CYCLES; cycle++) {
+    for (const step of [
+      () => redis.freeze(),
+      () => redis.thaw(),
+      () => redis.kill(),
+      () => redis.start(),
+      () => redis.call('script', 'flush'),
+      () => redis.freeze(),
+      () => redis.kill().then(() => redis.start()),
+    ]) {
+      await sleep(700 + 150 * cycle)
+      await step()
+    }
+    reports.push(await Promise.all(servers.map(({ report }) => report())))
+  }
+  running = false
+  await Promise.all(loads)
+  agent.destroy()
+
+  const charged = new Map<string, number>()
+  for (const caller of CALLERS) {
+    let usage: any[] = []
+    // Asking makes each process send what it still owes.
+    for (const { report } of servers) await until(async () => (usage = (await report(caller)).usage))
+    const used = Object.fromEntries(usage.map(({ name, limit, remaining }) => [name, limit - remaining]))
+    charged.set(caller, used.quota)
+    expect(used).toMatchObject({ successes: 0, '/slow:concurrency': 0 })
+  }
+
+  const [warm, last] = [reports[1], reports.at(-1)] as any[][]
+  const growth = last?.map(({ bytes }, i) => bytes - warm?.[i].bytes)
+  console.log({ statuses, outages: last?.map(({ outages }) => outages), growth })
+  expect(Object.keys(statuses)).toEqual(['200', '400', '429'])
+  expect(charged).toEqual(admitted)
+  expect(Math.min(...(last ?? []).map(({ outages }) => outages))).toBeGreaterThanOrEqual(CYCLES)
+  expect(Math.max(...(growth ?? []))).toBeLessThan(MAX_GROWTH_BYTES)
+})

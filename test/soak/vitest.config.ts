@@ -1,0 +1,3 @@
+import { defineConfig } from 'vitest/config'
+
+export default defineConfig({ test: { dir: import.meta.dirname, testTimeout: 300_000 } })
