@@ -6,8 +6,8 @@ export type Client = Redis | Cluster
 
 /** ioredis has a Buffer variant of every command, but types only some. */
 interface Scripting<Result> {
-  evalshaBuffer(sha: string, keyCount: number, keysAndArguments: string[]): Result
-  evalBuffer(script: string, keyCount: number, keysAndArguments: string[]): Result
+  evalshaBuffer(sha: string, keyCount: number, keys: string[], argument: Buffer): Result
+  evalBuffer(script: string, keyCount: number, keys: string[], argument: Buffer): Result
 }
 
 const MAX_RECONNECT_MS = 500
@@ -71,10 +71,10 @@ export class Connection {
     if (this.isCluster) (this.#client as Cluster).refreshSlotsCache()
   }
 
-  run(keyCount: number, keysAndArguments: string[]): Promise<Buffer> {
-    return this.#send('evalshaBuffer', SCRIPT_SHA, keyCount, keysAndArguments).catch((error) => {
+  run(keys: string[], argument: Buffer): Promise<Buffer> {
+    return this.#send('evalshaBuffer', SCRIPT_SHA, keys.length, keys, argument).catch((error) => {
       if (!String(error?.message).startsWith('NOSCRIPT')) throw error
-      return this.#send('evalBuffer', SCRIPT, keyCount, keysAndArguments)
+      return this.#send('evalBuffer', SCRIPT, keys.length, keys, argument)
     })
   }
 
@@ -83,7 +83,7 @@ export class Connection {
     if (this.ready) await this.#client?.del(key).catch(() => {})
   }
 
-  #send(command: keyof Scripting<unknown>, ...args: [string, number, string[]]): Promise<Buffer> {
+  #send(command: keyof Scripting<unknown>, ...args: [string, number, string[], Buffer]): Promise<Buffer> {
     const client = this.#client
     if (!client) return Promise.reject(new Error('The store is closed.'))
     if (!this.isCluster || !client.options.enableAutoPipelining) {

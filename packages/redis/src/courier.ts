@@ -4,7 +4,7 @@ import type { Connection } from './connection.ts'
 import type { Layout } from './layout.ts'
 import { RemoteClock } from './remote-clock.ts'
 import { Reply } from './reply.ts'
-import { Request } from './request.ts'
+import { encode, type Request } from './request.ts'
 
 /** Calls of one slot, on their way to Redis as one script call. `main.lua` says what a lane is for. */
 export interface Batch {
@@ -16,13 +16,8 @@ export interface Batch {
   rememberedUntil: number
 }
 
-const MAX_LANE_MS = 86_400_000
-const LANE_MARGIN_MS = 1000
 /** A burst opens many lanes, and each holds a reply. Beyond this many, an idle one is deleted. */
 const IDLE_LANES_PER_SLOT = 8
-/** Keys outlive what is in them by this much: a little for rounding, and a lot when `clock` may be standing still. */
-const GRACE_MS = 100
-const GRACE_WITH_CLOCK_MS = 3_600_000
 
 /** Carries batches to Redis, in such a way that none can run twice. */
 export class Courier {
@@ -52,21 +47,22 @@ export class Courier {
   }
 
   /** Resolves to nothing if the batch did not run and may be sent again: it came late, or with the wrong calendar. */
-  async send(batch: Batch): Promise<Reply | undefined> {
-    const request = new Request(this.#layout, batch.calls)
-    // After two windows, it no longer matters whether the batch ran.
-    const laneMs = Math.min(MAX_LANE_MS, 2 * request.longestWindowMs) + this.timeoutMs + LANE_MARGIN_MS
+  send(batch: Batch): Promise<Reply | undefined> {
     const sentAt = performance.now()
-    batch.rememberedUntil = sentAt + laneMs
-    const reply = new Reply(await this.#run(batch, request, laneMs))
-    this.#redisClock.learn(reply.redisNow, sentAt)
-    return reply.serial === batch.serial ? reply : undefined
+    const request = this.#request(batch, batch.calls)
+    batch.rememberedUntil = sentAt + request.laneMs
+    return this.connection.run(request.keys, request.bytes).then((bytes) => {
+      const reply = new Reply(bytes)
+      this.#redisClock.learn(reply.redisNow, sentAt)
+      return reply.serial === batch.serial ? reply : undefined
+    })
   }
 
   /** Stops a batch from running. The reply has readings if it ran already. Nothing means: ask again. */
   async recall(batch: Batch): Promise<Reply | undefined> {
     const sentAt = performance.now()
-    const reply = new Reply(await this.#run(batch, new Request(this.#layout, []), this.timeoutMs + LANE_MARGIN_MS))
+    const request = this.#request(batch, [])
+    const reply = new Reply(await this.connection.run(request.keys, request.bytes))
     if (reply.serial === batch.serial) return reply
     this.#redisClock.learn(reply.redisNow, sentAt)
     return undefined
@@ -80,11 +76,7 @@ export class Courier {
     else void this.connection.discard(lane)
   }
 
-  #run({ lane, serial, calls }: Batch, request: Request, laneMs: number): Promise<Buffer> {
-    const [now, redisNow] = [calls[0]?.now, this.#redisClock.now()]
-    const deadline = redisNow + this.timeoutMs
-    const time = now === undefined ? `"graceMs":${GRACE_MS}` : `"now":${now},"graceMs":${GRACE_WITH_CLOCK_MS}`
-    const json = request.json(`"serial":${serial},"deadline":${deadline},"laneMs":${laneMs},${time},`, now ?? redisNow)
-    return this.connection.run(request.keys.length + 1, [lane, ...request.keys, json])
+  #request({ lane, serial }: Batch, calls: readonly Call[]): Request {
+    return encode(this.#layout, calls, { lane, serial, redisNow: this.#redisClock.now(), timeoutMs: this.timeoutMs })
   }
 }

@@ -14,25 +14,31 @@ export interface Place {
   readonly field: string
 }
 
-/** A place for each key. Keys of one subject mostly share the object, and always its contents. */
+/** A place for each key. Keys of one subject get the same object. */
 export function placesOf(keys: readonly Key[]): Place[] {
-  const places: Place[] = []
-  for (let i = 0; i < keys.length; i++) {
-    const key = keys[i] as Key
-    const same =
-      i === 0 ? -1 : isSameSubject(key, keys[0] as Key) ? 0 : isSameSubject(key, keys[i - 1] as Key) ? i - 1 : -1
-    places.push(same === -1 ? placeOf(key) : (places[same] as Place))
-  }
-  return places
+  const first = keys[0] as Key
+  const firstPlace = placeOf(nameOf(first))
+  // Most requests have one subject, and need no map.
+  let others: Map<string, Place> | undefined
+  return keys.map((key) => {
+    if (key.subject === first.subject && key.kind === first.kind) {
+      if (key.kind !== 'all' || key.budget.id === first.budget.id) return firstPlace
+    }
+    const name = nameOf(key)
+    others ??= new Map()
+    const place = others.get(name) ?? placeOf(name)
+    others.set(name, place)
+    return place
+  })
 }
 
-function isSameSubject(a: Key, b: Key): boolean {
-  return a.subject === b.subject && a.kind === b.kind && a.kind !== 'all'
+/** Each of everyone's limits is a subject of its own, or one value would hold them all for every app. */
+function nameOf({ kind, subject, budget }: Key): string {
+  return kind === 'all' ? `all:${budget.id}` : `${kind}:${subject}`
 }
 
-function placeOf({ kind, subject, budget }: Key): Place {
-  // Each of everyone's limits is a subject of its own, or one value would hold them all for every app.
-  const digest = hash('sha256', `${kind}:${kind === 'all' ? budget.id : subject}`, 'base64url')
+function placeOf(name: string): Place {
+  const digest = hash('sha256', name, 'base64url')
   const group = BASE64URL.indexOf(digest.charAt(0)) * 16 + (BASE64URL.indexOf(digest.charAt(1)) >> 2)
   return { group, field: digest.slice(2, 16) }
 }

@@ -1,8 +1,8 @@
 import { type Entry, type Observer, type Reading, resize } from '@headgate/core/internal'
 
 const HEADER_DOUBLES = 3
-/** In place of a whole reading: a penalty record that is not there. */
-const CLEAN = -1
+/** In the place of a reading's wait. */
+const MARKS = { noRecord: -1, dated: -2, overridden: -3 }
 
 const cells = new Float64Array(8)
 
@@ -27,19 +27,25 @@ export class Reply {
 
   /** Call it for each entry that was sent, in order. */
   read(entry: Entry, observe?: Observer): Reading {
-    const { budget } = entry
-    const { meter } = budget
-    const waitMs = this.#next()
-    let reading: Reading
-    let overrideMs = 0
-
-    if (waitMs === CLEAN) reading = { budget, state: meter.blank(this.#now), waitMs: 0 }
-    else {
-      const at = this.#next()
+    let { budget } = entry
+    let [at, overrideMs, waitMs] = [this.#now, 0, this.#next()]
+    if (waitMs === MARKS.overridden) {
+      budget = resize(budget, this.#next())
       overrideMs = this.#next()
-      for (let i = 0; i < meter.width; i++) cells[i] = this.#next()
-      const state = meter.unpack(cells, 0, at)
-      reading = { budget: overrideMs > 0 ? resize(budget, this.#next()) : budget, state, waitMs }
+      waitMs = this.#next()
+    }
+    if (waitMs === MARKS.dated) {
+      at = this.#next()
+      waitMs = this.#next()
+    }
+
+    const { meter } = budget
+    const hasRecord = waitMs !== MARKS.noRecord
+    for (let i = 0; hasRecord && i < meter.width; i++) cells[i] = this.#next()
+    const reading = {
+      budget,
+      state: hasRecord ? meter.unpack(cells, 0, at) : meter.blank(at),
+      waitMs: Math.max(0, waitMs),
     }
     observe?.(entry, reading, overrideMs)
     return reading

@@ -1,9 +1,7 @@
 import { hash } from 'node:crypto'
 import amend from './lua/amend.lua'
 import arithmetic from './lua/arithmetic.lua'
-import budget from './lua/budget.lua'
 import driver from './lua/driver.lua'
-import expiry from './lua/expiry.lua'
 import ledger from './lua/ledger.lua'
 import main from './lua/main.lua'
 import bucket from './lua/meters/bucket.lua'
@@ -13,6 +11,8 @@ import penalty from './lua/meters/penalty.lua'
 import slidingCounter from './lua/meters/sliding-counter.lua'
 import slidingLog from './lua/meters/sliding-log.lua'
 import slots from './lua/meters/slots.lua'
+import override from './lua/override.lua'
+import upkeep from './lua/upkeep.lua'
 
 /** A meter goes by the name of its twin in the core. */
 const MODULES = {
@@ -21,14 +21,14 @@ const MODULES = {
   arithmetic,
   bucket,
   'fixed-window': fixedWindow,
-  expiry,
+  upkeep,
   'sliding-counter': slidingCounter,
   'sliding-log': slidingLog,
   log,
   slots,
   penalty,
   amend,
-  budget,
+  override,
 }
 
 /**
@@ -36,8 +36,7 @@ const MODULES = {
  * `use(name)` runs when it is first needed, and a call pays only for the algorithms in it.
  */
 export const SCRIPT: string = `
-local request = cjson.decode(ARGV[1])
-local loaded, use = {}, nil
+local loaded, use, request = {}, nil, nil
 local function load(name)
 ${Object.entries(MODULES)
   .map(([name, source]) => `if name == '${name}' then\n${source}end`)

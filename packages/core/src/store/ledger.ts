@@ -154,7 +154,8 @@ export class Ledger {
 
   #makeRoom(added: number): void {
     const shelves = this.#shelves
-    shelves.sweep(added * (shelves.size > this.#maxKeys ? SWEEP_BEFORE_EVICTING : SWEEP_PER_NEW_KEY))
+    const isFull = shelves.size > this.#maxKeys
+    shelves.sweep(added * (isFull ? SWEEP_BEFORE_EVICTING : SWEEP_PER_NEW_KEY), isFull)
     while (shelves.size > this.#maxKeys) {
       const lostRank = shelves.evict(this.#maxKeys)
       if (lostRank !== undefined) this.#onLoss?.(lostRank === Rank.pinned)
@@ -169,7 +170,7 @@ export class Ledger {
       // A broken clock is reported to the next request, which has someone to tell.
       return
     }
-    this.#shelves.sweep(SWEEP_PER_TICK)
+    this.#shelves.sweep(SWEEP_PER_TICK, false)
     if (this.#shelves.size === 0) this.rest()
   }
 

@@ -8,6 +8,11 @@ const RANK_COUNT = 5
 /** Each rank below `pinned` keeps this share of the store, or a store full of spent keys could count no newcomer. */
 const SHARE_PER_RANK = 0.05
 
+/** While there is room, a key stays this long after it expires: most callers are back sooner than that. */
+const LINGER_MS = 5000
+/** V8 copies a shorter substring by itself. */
+const MIN_SLICE_LENGTH = 13
+
 /** Every row starts with the time at which it expires. */
 export const EXPIRY_CELL = 0
 
@@ -55,6 +60,7 @@ export class Shelves {
   readonly #now: Now
   readonly #sweeper = this.#sweepForever()
   #lastStocked: Shelf | undefined
+  #lingerMs = 0
 
   constructor(now: Now) {
     this.#now = now
@@ -62,7 +68,7 @@ export class Shelves {
 
   put(shelf: Shelf, subject: string, row: number): void {
     // A copy: a string cut from a header would keep the whole header in memory.
-    shelf.rowOf.set(JSON.parse(JSON.stringify(subject)), row)
+    shelf.rowOf.set(subject.length < MIN_SLICE_LENGTH ? subject : JSON.parse(JSON.stringify(subject)), row)
     this.#count(shelf, 1)
     this.#lastStocked = shelf
   }
@@ -79,7 +85,8 @@ export class Shelves {
   }
 
   /** Looks at the next few keys, and discards those that have expired. */
-  sweep(steps: number): void {
+  sweep(steps: number, isFull: boolean): void {
+    this.#lingerMs = isFull ? 0 : LINGER_MS
     for (let left = Math.min(steps, this.size); left > 0; left--) this.#sweeper.next()
   }
 
@@ -95,7 +102,7 @@ export class Shelves {
     const shelf = last && last.rowOf.size > 1 && stock.shelves.has(last) ? last : largest(stock.shelves)
     const subject = shelf.nextOldest()
     const row = shelf.rowOf.get(subject) as number
-    const live = !this.#hasExpired(shelf, row)
+    const live = this.#expiredForMs(shelf, row) < 0
     this.discard(shelf, subject, row)
     return live ? shelf.rank : undefined
   }
@@ -110,8 +117,8 @@ export class Shelves {
     } else if (shelf.rowOf.size === 1) stock.shelves.add(shelf)
   }
 
-  #hasExpired(shelf: Shelf, row: number): boolean {
-    return shelf.expiryOf(row) <= (shelf.followsWall ? this.#now.wall : this.#now.steady)
+  #expiredForMs(shelf: Shelf, row: number): number {
+    return (shelf.followsWall ? this.#now.wall : this.#now.steady) - shelf.expiryOf(row)
   }
 
   *#sweepForever(): Generator<void> {
@@ -119,7 +126,7 @@ export class Shelves {
       for (const shelf of this.#stocked.flatMap(({ shelves }) => [...shelves])) {
         shelf.forgetPosition()
         for (const [subject, row] of shelf.rowOf) {
-          if (this.#hasExpired(shelf, row)) this.discard(shelf, subject, row)
+          if (this.#expiredForMs(shelf, row) >= this.#lingerMs) this.discard(shelf, subject, row)
           yield
         }
       }

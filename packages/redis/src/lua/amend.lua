@@ -1,51 +1,23 @@
--- The operations that do not depend on the rest of the batch.
-local ledger = use('ledger')
-
-local BLANK = { 0, 0, 0, 0, 0 }
-local OVERRIDE = {
-  width = 1,
-  pack = function(override, cells, i)
-    cells[i] = override.count
-  end,
-}
-
-local amend = {}
-
-function amend.charge(entry, meter, state)
-  meter.add(state, state.budget, entry.amount, entry.at)
-end
-
-function amend.refund(entry, meter, state)
-  meter.remove(state, state.budget, entry.amount, entry.at)
-end
-
-function amend.strike(entry, meter, state)
-  state.waitMs = meter.waitMs(state, state.budget, entry.amount)
-  meter.add(state, state.budget, entry.amount, state.at)
-end
-
-function amend.reset(_, meter, state)
-  if meter.clear then
-    meter.clear(state)
-  else
-    meter.unpack(state, BLANK, 1)
+-- The operations that do not depend on the rest of the decision. Returns the budget, the wait and the cells.
+return function(entry, meter, subject, budget, now, a, b, c, d, e)
+  -- `time` is when the amount was spent, or how long an override or a ban lasts.
+  local op, amount, time = entry.op, entry.amount, entry.time
+  if op == 'charge' then
+    return budget, 0, meter.add(budget, now, amount, time, a, b, c)
+  elseif op == 'refund' then
+    return budget, 0, meter.remove(budget, now, amount, time, a, b, c)
+  elseif op == 'strike' then
+    -- Judged first, so that the sender can tell a block that this strike began from one already running.
+    return budget, meter.waitMs(budget, now, amount, a, b, c, d, e), meter.add(budget, now, amount, now, a, b, c, d, e)
+  elseif op == 'reset' and meter.clear then
+    return budget, 0, meter.clear(budget, a, b, c)
+  elseif op == 'reset' then
+    return budget, 0, 0, 0, c and 0, d and 0, e and 0
+  elseif op == 'grant' then
+    return budget, 0, meter.grant(amount, a, b, c)
+  elseif op == 'override' then
+    return use('override').set(entry, subject, amount, time), 0, a, b, c
+  elseif op == 'ban' then
+    return budget, 0, meter.ban(time, a, b, c)
   end
 end
-
-function amend.grant(entry, meter, state)
-  meter.grant(state, entry.amount)
-end
-
-function amend.override(entry, _, state)
-  local subject, id, count = state.subject, -entry.budget.id, entry.amount
-  ledger.write(subject, (ledger.find(subject.cells, id)), id, OVERRIDE, { at = request.now, count = count }, entry.forMs)
-  subject.overridden = true
-  state.override = entry.forMs > 0 and { count = count, leftMs = entry.forMs }
-  state.budget = state.override and use('budget').resize(entry.budget, count) or entry.budget
-end
-
-function amend.ban(entry, meter, state)
-  meter.ban(state, entry.forMs)
-end
-
-return amend

@@ -1,116 +1,97 @@
 -- The twin of the driver in the core: judges every entry of a decision first, and spends second.
+--
+-- A state is its time and up to five cells, `a` to `e`, which only its meter understands.
+-- They stay in locals, since in Redis a table costs more than all the arithmetic.
 local ledger = use('ledger')
-local open, find, write = ledger.open, ledger.find, ledger.write
-local now, calls = request.now, request.calls
+local read, find, file, write = ledger.read, ledger.find, ledger.file, ledger.write
+local now, bytes, pack, byte, sub, KEYS = request.now, ARGV[1], struct.pack, string.byte, string.sub, KEYS
 
-local BLANK = { 0, 0, 0, 0, 0 }
--- In place of a whole reading.
-local CLEAN = -1
+-- A reading is its wait and its cells. Marks in the place of the wait tell of anything unusual.
+local NO_RECORD, DATED, OVERRIDDEN = pack('<d', -1), -2, -3
 
--- Fills the entry's state with the subject's, advanced to now. Decisions that share a plan reuse its tables.
-local function read(entry, subject, record, at)
-  local budget, state, cells = entry.budget, entry.state, subject.cells
-  if not state then
-    -- Sized once, for these fields and any meter's.
-    state = { at = 0, waitMs = 0, subject = 0, record = 0, budget = 0, override = 0, log = 0, meter = 0, used = 0 }
-    state.meter, entry.state = use(budget.meter), state
+-- Of the decision in hand: its subjects by place, and how many keys and readings came before it.
+local subjects, keysBefore, readingsBefore = {}, 1, 0
+local readings = {}
+
+-- Judges an entry, then the rest of its decision, and on the way back spends. Returns whether it is admitted.
+local function apply(entry, admitted)
+  local subject, op, next = subjects[entry.place], entry.op, entry.next
+  local plain, i, from = subject[3] == 0
+  if op ~= 'guard' or not plain then
+    i, from = find(subject, entry.id)
   end
-  local meter, override = state.meter, false
-  if subject.overridden then
-    local i, live = find(cells, -budget.id)
-    override = live and { count = cells[i + 4], leftMs = live + cells[i + 3] - now }
-    budget = override and use('budget').resize(budget, override.count) or budget
+  -- Nearly every request checks for a penalty record, and nearly none has one.
+  if op == 'guard' and not from then
+    readings[readingsBefore + entry.index] = NO_RECORD
+    return next and apply(next, admitted) or not next and admitted
   end
-  state.at, state.waitMs, state.subject, state.record = at or now, 0, subject, record or false
-  state.budget, state.override = budget, override or false
-  if at then
-    meter.unpack(state, cells, record + 4)
-  else
-    meter.unpack(state, BLANK, 1)
+
+  local meter, logKey = loaded[entry.meter] or use(entry.meter), entry.logKey
+  if logKey then
+    entry.log = KEYS[keysBefore + logKey]
   end
-  return state, meter, budget
-end
+  local budget = plain and entry or use('override').budgetOf(entry, subject)
 
-local function file(state, meter)
-  local budget = state.budget
-  write(state.subject, state.record, budget.id, meter, state, meter.keepMs(state, budget))
-end
-
--- The decision's keys follow KEYS[keyBase], and its fields calls[fieldBase]. Returns whether it is admitted.
-local function judge(entries, keyBase, fieldBase)
-  local admitted = true
-  for i = 1, #entries do
-    local entry = entries[i]
-    local op, place = entry.op, entry.place
-    local subject = open(KEYS[keyBase + place], calls[fieldBase + place])
-    local record, at = find(subject.cells, entry.budget.id)
-    -- Nearly every request checks a penalty record that is not there.
-    entry.clean = not at and op == 'check' and entry.budget.meter == 'penalty'
-    if not entry.clean then
-      local state, meter, budget = read(entry, subject, record, at)
-      state.log = entry.log and KEYS[keyBase + entry.log] or false
-      -- Time never runs backwards for a meter.
-      meter.advance(state, budget, at and at > now and at or now)
-
-      if op == 'take' or op == 'check' or op == 'shadow' then
-        if entry.amount > 0 and not budget.lifted then
-          local waitMs = meter.waitMs(state, budget, entry.amount)
-          state.waitMs, admitted = waitMs, admitted and (waitMs == 0 or op == 'shadow')
-        end
-      elseif op ~= 'read' then
-        use('amend')[op](entry, meter, state)
-        file(state, meter)
-      end
-      -- Reading a log drops its old entries, and that is a change.
-      if state.log and at then
-        file(state, meter)
-      end
+  local at, a, b, c, d, e = now
+  if from then
+    -- Time never runs backwards for a meter.
+    at = from > at and from or at
+    if not plain then
+      d, e = subject[i + 7], subject[i + 8]
     end
+    a, b, c, d, e = meter.advance(budget, from, at, subject[i + 4], subject[i + 5], subject[i + 6], d, e)
+  else
+    a, b, c, d, e = meter.advance(budget, at, at, 0, 0, 0, 0, 0)
+  end
+
+  -- Reading a log drops its old entries, and that is a change.
+  local waitMs, changed = 0, logKey and from
+  if op == 'take' or op == 'shadow' or op == 'check' or op == 'guard' then
+    local amount = entry.amount
+    local counts = amount > 0 and (plain or not budget.lifted)
+    waitMs = counts and meter.waitMs(budget, at, amount, a, b, c, d, e) or 0
+    admitted = admitted and (waitMs == 0 or op == 'shadow')
+    if next then
+      admitted, next = apply(next, admitted), nil
+    end
+    if admitted and counts and waitMs == 0 and (op == 'take' or op == 'shadow') then
+      changed, a, b, c, d, e = true, meter.add(budget, at, amount, at, a, b, c, d, e)
+    end
+  elseif op ~= 'read' then
+    changed, budget, waitMs, a, b, c, d, e = true, use('amend')(entry, meter, subject, budget, at, a, b, c, d, e)
+  end
+  if changed then
+    file(subject, i, entry.id, at, meter.keepMs(budget, at, a, b, c, d, e), a, b, c, d, e)
+  end
+
+  local reading = pack(e and '<dddddd' or c and '<dddd' or '<ddd', waitMs, a, b, c, d, e)
+  if at > now then
+    reading = pack('<dd', DATED, at) .. reading
+  end
+  if budget ~= entry then
+    reading = pack('<ddd', OVERRIDDEN, budget.override, budget.overrideMs) .. reading
+  end
+  readings[readingsBefore + entry.index] = reading
+  -- Only an entry that does not depend on the rest comes here with some still to go.
+  if next then
+    return apply(next, admitted)
   end
   return admitted
 end
 
--- Spends, and appends a reading for each entry: its wait, its time, how long it is overridden for, its cells and
--- any override's count.
-local function conclude(entries, admitted, reply, size)
-  for i = 1, #entries do
-    local entry = entries[i]
-    if entry.clean then
-      reply[size + 1], size = CLEAN, size + 1
-    else
-      local op, state = entry.op, entry.state
-      local meter, budget, waitMs, override = state.meter, state.budget, state.waitMs, state.override
-      if admitted and (op == 'take' or op == 'shadow') and waitMs == 0 and entry.amount > 0 and not budget.lifted then
-        meter.add(state, budget, entry.amount, state.at)
-        file(state, meter)
-      end
-      reply[size + 1] = waitMs
-      reply[size + 2] = state.at
-      reply[size + 3] = override and override.leftMs or 0
-      meter.pack(state, reply, size + 4)
-      size = size + 3 + meter.width
-      if override then
-        reply[size + 1], size = override.count, size + 1
-      end
-    end
+local plans, fields, position, size = request.plans, {}, request.position, #bytes
+while position <= size do
+  local plan = plans[byte(bytes, position)]
+  local places = plan.places
+  for place = 1, places do
+    local field = sub(bytes, position + 1, position + 14)
+    position, fields[place], subjects[place] = position + 14, field, read(KEYS[keysBefore + place], field)
   end
-  return size
+  apply(plan.first, true)
+  for place = 1, places do
+    write(KEYS[keysBefore + place], fields[place], subjects[place])
+  end
+  position, keysBefore, readingsBefore = position + 1, keysBefore + plan.keys, readingsBefore + plan.size
 end
 
--- `calls` holds, for each decision, the number of its plan and then a field for each of the plan's places.
-return function(reply)
-  local plans, budgets = request.plans, request.budgets
-  for _, plan in ipairs(plans) do
-    for _, entry in ipairs(plan.entries) do
-      entry.budget = budgets[entry.budget]
-    end
-  end
-
-  local keyBase, fieldBase, size = 1, 1, #reply
-  while calls[fieldBase] do
-    local plan = plans[calls[fieldBase]]
-    size = conclude(plan.entries, judge(plan.entries, keyBase, fieldBase), reply, size)
-    keyBase, fieldBase = keyBase + plan.places, fieldBase + plan.places + 1
-  end
-  ledger.save()
-end
+return table.concat(readings)

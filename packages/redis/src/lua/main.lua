@@ -1,4 +1,4 @@
--- Runs a batch at most once, and only while its sender is still waiting.
+-- Runs a batch at most once, and only while its sender is still waiting. request.ts gives the format of ARGV[1].
 --
 -- KEYS[1] is a lane, which carries one batch at a time and keeps the reply to the latest. The same batch sent again
 -- gets that reply. So does an empty one with the same serial, which is how a sender learns whether a batch ran and,
@@ -6,36 +6,48 @@
 --
 -- A reply is little-endian doubles: the serial, Redis's time, the time of the decisions, and the readings.
 local TRY_AGAIN = 0
--- unpack() fails at 8,000 values.
-local DOUBLES_PER_PIECE = 4000
 
-local lane = KEYS[1]
+local bytes, lane = ARGV[1], KEYS[1]
+local serial, deadline, now, graceMs, planCount, laneMs, position = struct.unpack('<ddddBs', bytes)
+
 local latest = redis.call('GET', lane)
-if latest and struct.unpack('<d', latest) >= request.serial then
+if latest and struct.unpack('<d', latest) >= serial then
   return latest
 end
 
 local time = redis.call('TIME')
 local redisNow = time[1] * 1000 + math.floor(time[2] / 1000)
-local now = request.now or redisNow
-request.now = now
+local timely = redisNow <= deadline
+-- Without an injected clock, `now` is NaN.
+now = now == now and now or redisNow
 
-local timely = redisNow <= request.deadline
-for _, budget in ipairs(request.budgets) do
-  local boundaries = budget.boundaries
-  timely = timely and (not boundaries or (boundaries[1] <= now and now < boundaries[#boundaries]))
+-- Most decisions differ only in whom they are for, so what they do is sent once, as a plan: a list of entries,
+-- each of which is also its budget.
+local plans = {}
+for number = 1, planCount do
+  local size, places, keys, next
+  size, places, keys, position = struct.unpack('<HHH', bytes, position)
+  for index = size, 1, -1 do
+    local op, place, logKey, amount, time, id, windowMs, count, capacity, maxCost, meter, terms, hasCalendar
+    op, place, logKey, amount, time, id, windowMs, count, capacity, maxCost, meter, terms, hasCalendar, position =
+      struct.unpack('<sHHdddddddssB', bytes, position)
+    next = {
+      op = op, place = place, logKey = logKey > 0 and logKey, amount = amount, time = time, index = index, next = next,
+      id = id, windowMs = windowMs, count = count, capacity = capacity, maxCost = maxCost, meter = meter, terms = terms,
+    }
+    if hasCalendar == 1 then
+      local boundaries = { struct.unpack('<dddd', bytes, position) }
+      position, next.boundaries = table.remove(boundaries), boundaries
+      timely = timely and boundaries[1] <= now and now < boundaries[4]
+    end
+  end
+  plans[number] = { first = next, size = size, places = places, keys = keys }
 end
 if not timely then
   return struct.pack('<ddd', TRY_AGAIN, redisNow, now)
 end
 
-local numbers = { request.serial, redisNow, now }
-use('driver')(numbers)
-
-local reply = ''
-for first = 1, #numbers, DOUBLES_PER_PIECE do
-  local last = math.min(#numbers, first + DOUBLES_PER_PIECE - 1)
-  reply = reply .. struct.pack('<' .. string.rep('d', last - first + 1), unpack(numbers, first, last))
-end
-redis.call('SET', lane, reply, 'PX', string.format('%d', request.laneMs))
+request = { now = now, graceMs = graceMs, plans = plans, position = position }
+local reply = struct.pack('<ddd', serial, redisNow, now) .. load('driver')
+redis.call('SET', lane, reply, 'PX', laneMs)
 return reply

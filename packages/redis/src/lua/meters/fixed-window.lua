@@ -13,61 +13,45 @@ local function endOf(budget, at)
   end
 end
 
-local function isCurrent(state, budget, at)
-  return at >= state.at or endOf(budget, at) == state.at + state.leftMs
+local function adjust(budget, now, change, at, used, granted, leftMs)
+  if at >= now or endOf(budget, at) == now + leftMs then
+    used = used + change
+  end
+  return used < 0 and 0 or used < MAX_USED and used or MAX_USED, granted, leftMs
 end
 
 return {
-  width = 3,
-
-  unpack = function(state, cells, i)
-    state.used, state.granted, state.leftMs = cells[i], cells[i + 1], cells[i + 2]
-  end,
-
-  pack = function(state, cells, i)
-    cells[i] = state.used
-    cells[i + 1] = state.granted
-    cells[i + 2] = state.leftMs
-  end,
-
-  advance = function(state, budget, now)
-    local endsAt = state.at + state.leftMs
-    if now >= endsAt then
-      state.used, state.granted = 0, 0
-    end
+  advance = function(budget, at, now, used, granted, leftMs)
     -- A state from before the clock was set back may lie beyond the boundaries.
-    state.at, state.leftMs = now, (endOf(budget, now) or endsAt) - now
+    local nowLeftMs = (endOf(budget, now) or at + leftMs) - now
+    if now >= at + leftMs then
+      return 0, 0, nowLeftMs
+    end
+    return used, granted, nowLeftMs
   end,
 
-  waitMs = function(state, budget, amount)
-    if state.used + amount <= budget.capacity + state.granted then
+  waitMs = function(budget, _, amount, used, granted, leftMs)
+    if used + amount <= budget.capacity + granted then
       return 0
     end
-    return amount > budget.capacity and math.huge or state.leftMs
+    return amount > budget.capacity and math.huge or leftMs
   end,
 
-  add = function(state, budget, amount, at)
-    if isCurrent(state, budget, at) then
-      local used = state.used + amount
-      state.used = used < MAX_USED and used or MAX_USED
-    end
+  add = adjust,
+
+  remove = function(budget, now, amount, at, used, granted, leftMs)
+    return adjust(budget, now, -amount, at, used, granted, leftMs)
   end,
 
-  remove = function(state, budget, amount, at)
-    if isCurrent(state, budget, at) then
-      state.used = math.max(0, state.used - amount)
-    end
+  keepMs = function(_, _, used, granted, leftMs)
+    return (used > 0 or granted > 0) and leftMs or 0
   end,
 
-  keepMs = function(state)
-    return (state.used > 0 or state.granted > 0) and state.leftMs or 0
+  clear = function(_, _, granted, leftMs)
+    return 0, granted, leftMs
   end,
 
-  clear = function(state)
-    state.used = 0
-  end,
-
-  grant = function(state, amount)
-    state.granted = math.min(MAX_USED, state.granted + amount)
+  grant = function(amount, used, granted, leftMs)
+    return used, math.min(MAX_USED, granted + amount), leftMs
   end,
 }

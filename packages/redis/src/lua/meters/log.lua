@@ -4,7 +4,7 @@ local PAGE = 64
 local log = {}
 
 local function whole(number)
-  return string.format('%.0f', number)
+  return string.format('%d', number)
 end
 
 local function parse(member)
@@ -16,6 +16,13 @@ end
 function log.timeAt(key, rank)
   local member = redis.call('ZRANGE', key, rank, rank)[1]
   return member and (parse(member))
+end
+
+-- Adds an entry that is newer than all the others, and keeps the set until `expiry`.
+function log.append(key, amount, at, expiry)
+  local score = whole(at)
+  redis.call('ZADD', key, score, score .. ':' .. whole(amount))
+  redis.call('PEXPIRE', key, whole(expiry - request.now + request.graceMs))
 end
 
 -- Changes the amount at `at`, not below zero. Returns the change that it made.
@@ -70,10 +77,6 @@ function log.empty(key)
   if redis.call('EXISTS', key) == 1 then
     redis.call('UNLINK', key)
   end
-end
-
-function log.keep(key, ms)
-  redis.call('PEXPIRE', key, whole(ms))
 end
 
 return log

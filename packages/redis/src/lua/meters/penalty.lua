@@ -1,66 +1,41 @@
-local function offend(state, terms)
-  state.strikes, state.strikesLeftMs = 0, 0
-  state.offences = state.offences + 1
-  state.banned = state.offences >= terms.banAfter
-  local blockMs = math.floor(terms.blockMs * terms.factor ^ (state.offences - 1) + 0.5)
-  state.blockLeftMs = state.banned and terms.banMs or math.min(terms.maxBlockMs, blockMs)
+local function offend(terms, offences)
+  if offences >= terms.banAfter then
+    return 0, 0, offences, terms.banMs, 1
+  end
+  return 0, 0, offences, math.min(terms.maxBlockMs, math.floor(terms.blockMs * terms.factor ^ (offences - 1) + 0.5)), 0
+end
+
+local function escalationOf(budget)
+  return cjson.decode(budget.terms).escalation
 end
 
 return {
-  width = 5,
-
-  unpack = function(state, cells, i)
-    state.strikes, state.strikesLeftMs, state.offences = cells[i], cells[i + 1], cells[i + 2]
-    state.blockLeftMs, state.banned = cells[i + 3], cells[i + 4] == 1
+  advance = function(_, at, now, strikes, strikesLeftMs, offences, blockLeftMs, banned)
+    strikesLeftMs, blockLeftMs = math.max(0, strikesLeftMs - (now - at)), math.max(0, blockLeftMs - (now - at))
+    return strikesLeftMs > 0 and strikes or 0, strikesLeftMs, offences, blockLeftMs, blockLeftMs > 0 and banned or 0
   end,
 
-  pack = function(state, cells, i)
-    cells[i] = state.strikes
-    cells[i + 1] = state.strikesLeftMs
-    cells[i + 2] = state.offences
-    cells[i + 3] = state.blockLeftMs
-    cells[i + 4] = state.banned and 1 or 0
+  waitMs = function(_, _, _, _, _, _, blockLeftMs)
+    return blockLeftMs
   end,
 
-  advance = function(state, _, now)
-    local elapsedMs = now - state.at
-    state.at = now
-    state.strikesLeftMs = math.max(0, state.strikesLeftMs - elapsedMs)
-    state.blockLeftMs = math.max(0, state.blockLeftMs - elapsedMs)
-    if state.strikesLeftMs == 0 then
-      state.strikes = 0
+  add = function(budget, _, _, _, strikes, strikesLeftMs, offences, blockLeftMs, banned)
+    if blockLeftMs > 0 then
+      return strikes, strikesLeftMs, offences, blockLeftMs, banned
     end
-    if state.blockLeftMs == 0 then
-      state.banned = false
+    local terms = escalationOf(budget)
+    if strikes + 1 >= terms.after then
+      return offend(terms, offences + 1)
     end
+    return strikes + 1, strikes == 0 and terms.withinMs or strikesLeftMs, offences, 0, 0
   end,
 
-  waitMs = function(state)
-    return state.blockLeftMs
+  keepMs = function(budget, _, _, strikesLeftMs, offences, blockLeftMs)
+    local terms = offences > 0 and escalationOf(budget)
+    return blockLeftMs + math.max(terms and terms.forgetMs or 0, strikesLeftMs)
   end,
 
-  add = function(state, budget)
-    if state.blockLeftMs > 0 then
-      return
-    end
-    local terms = budget.escalation
-    if state.strikes == 0 then
-      state.strikesLeftMs = terms.withinMs
-    end
-    state.strikes = state.strikes + 1
-    if state.strikes >= terms.after then
-      offend(state, terms)
-    end
-  end,
-
-  remove = function() end,
-
-  keepMs = function(state, budget)
-    local quietMs = state.offences > 0 and budget.escalation and budget.escalation.forgetMs or 0
-    return state.blockLeftMs + math.max(quietMs, state.strikesLeftMs)
-  end,
-
-  ban = function(state, forMs)
-    state.blockLeftMs, state.banned = forMs, true
+  ban = function(forMs, strikes, strikesLeftMs, offences)
+    return strikes, strikesLeftMs, offences, forMs, 1
   end,
 }

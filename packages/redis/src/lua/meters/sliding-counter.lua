@@ -1,65 +1,54 @@
 local arithmetic = use('arithmetic')
 local divide, MAX_USED = arithmetic.divide, arithmetic.MAX_USED
 
-local function leftMs(state, budget)
-  return budget.windowMs - state.at % budget.windowMs
+local function leftMs(budget, now)
+  return budget.windowMs - now % budget.windowMs
 end
 
-local function adjust(state, budget, change, at)
-  local start = state.at - state.at % budget.windowMs
-  if at < start - budget.windowMs then
-    return
+local function adjust(budget, now, change, at, current, previous)
+  local start = now - now % budget.windowMs
+  if at >= start then
+    return math.min(MAX_USED, math.max(0, current + change)), previous
+  elseif at >= start - budget.windowMs then
+    return current, math.min(MAX_USED, math.max(0, previous + change))
   end
-  local window = at < start and 'previous' or 'current'
-  state[window] = math.min(MAX_USED, math.max(0, state[window] + change))
+  return current, previous
 end
 
 return {
-  width = 2,
-
-  unpack = function(state, cells, i)
-    state.current, state.previous = cells[i], cells[i + 1]
-  end,
-
-  pack = function(state, cells, i)
-    cells[i] = state.current
-    cells[i + 1] = state.previous
-  end,
-
-  advance = function(state, budget, now)
+  advance = function(budget, at, now, current, previous)
     local windowMs = budget.windowMs
-    local movedMs = (now - now % windowMs) - (state.at - state.at % windowMs)
-    state.at = now
-    if movedMs ~= 0 then
-      state.previous, state.current = movedMs == windowMs and state.current or 0, 0
+    local movedMs = (now - now % windowMs) - (at - at % windowMs)
+    if movedMs == 0 then
+      return current, previous
     end
+    return 0, movedMs == windowMs and current or 0
   end,
 
-  waitMs = function(state, budget, amount)
+  waitMs = function(budget, now, amount, current, previous)
     local capacity, windowMs = budget.capacity, budget.windowMs
     if amount > capacity then
       return math.huge
     end
-    local room = capacity - amount - state.current
-    if room >= state.previous then
+    local room = capacity - amount - current
+    if room >= previous then
       return 0
+    elseif room >= 0 then
+      return math.max(0, leftMs(budget, now) - divide(room, windowMs, 0, previous))
     end
-    if room >= 0 then
-      return math.max(0, leftMs(state, budget) - divide(room, windowMs, 0, state.previous))
-    end
-    return leftMs(state, budget) + windowMs - divide(capacity - amount, windowMs, 0, state.current)
+    return leftMs(budget, now) + windowMs - divide(capacity - amount, windowMs, 0, current)
   end,
 
   add = adjust,
 
-  remove = function(state, budget, amount, at)
-    adjust(state, budget, -amount, at)
+  remove = function(budget, now, amount, at, current, previous)
+    return adjust(budget, now, -amount, at, current, previous)
   end,
 
-  keepMs = function(state, budget)
-    if state.current > 0 then
-      return leftMs(state, budget) + budget.windowMs
+  keepMs = function(budget, now, current, previous)
+    if current > 0 then
+      return leftMs(budget, now) + budget.windowMs
     end
-    return state.previous > 0 and leftMs(state, budget) or 0
+    return previous > 0 and leftMs(budget, now) or 0
   end,
 }
