@@ -20,11 +20,11 @@ const WINDOW_MS = 3_600_000
 const SECRET = Buffer.alloc(32, 'secret')
 
 const counters = new Map()
-function floor(address, response, count) {
+function floor(address, target, set, count) {
   const counter = counters.get(address) ?? counters.set(address, { hits: 0 }).get(address)
-  response.setHeader('X-RateLimit-Limit', count)
-  response.setHeader('X-RateLimit-Remaining', count - ++counter.hits)
-  response.setHeader('X-RateLimit-Reset', Math.ceil((Date.now() + WINDOW_MS) / 1000))
+  target[set]('x-ratelimit-limit', String(count))
+  target[set]('x-ratelimit-remaining', String(count - ++counter.hits))
+  target[set]('x-ratelimit-reset', String(Math.ceil((Date.now() + WINDOW_MS) / 1000)))
 }
 
 const hitlimitOptions = (limit) => ({ limit, window: WINDOW_MS, headers: { standard: false, legacy: true } })
@@ -33,7 +33,7 @@ const hitlimitOptions = (limit) => ({ limit, window: WINDOW_MS, headers: { stand
 const APPS = {
   async Express(name, count, config) {
     const limiter = {
-      floor: () => (req, res, next) => next(floor(req.socket.remoteAddress, res, count)),
+      floor: () => (req, res, next) => next(floor(req.socket.remoteAddress, res, 'setHeader', count)),
       Headgate: () => headgateExpress(config),
       usual: () => expressRateLimit({ limit: count, windowMs: WINDOW_MS, validate: false }),
       hitlimit: () => hitlimitExpress(hitlimitOptions(count)),
@@ -46,7 +46,7 @@ const APPS = {
     const app = Fastify()
     await {
       floor: () =>
-        app.addHook('onRequest', (req, reply, done) => done(floor(req.socket.remoteAddress, reply.raw, count))),
+        app.addHook('onRequest', (req, reply, done) => done(floor(req.socket.remoteAddress, reply, 'header', count))),
       Headgate: () => app.register(headgateFastify, config),
       usual: () => app.register(fastifyRateLimit, { max: count, timeWindow: WINDOW_MS, cache: 2 * CALLERS }),
       hitlimit: () => app.register(hitlimitFastify, hitlimitOptions(count)),
@@ -56,7 +56,7 @@ const APPS = {
   },
   async Koa(name, count, config) {
     const limiter = {
-      floor: () => (ctx, next) => next(floor(ctx.req.socket.remoteAddress, ctx.res, count)),
+      floor: () => (ctx, next) => next(floor(ctx.req.socket.remoteAddress, ctx.res, 'setHeader', count)),
       Headgate: () => headgateKoa(config),
       usual: () => koaRateLimit({ driver: 'memory', db: new Map(), max: count, duration: WINDOW_MS }),
     }[name]
@@ -82,7 +82,7 @@ const CREDENTIALS = {
  * Real servers and Node's real parser, fed through in-process streams: the kernel's share of a request is the same
  * for every contender, and is most of the noise. With `bare`, requests carry the credential and nothing reads it.
  */
-export async function setUp(name, { framework, credential, flood, requestsPerRound = 10_000 }) {
+export async function setUp(name, { framework, credential, flood, requestsPerRound = framework === 'Express' ? 5000 : 20_000 }) {
   const count = flood ? 1 : 10_000
   const { identify, header } = CREDENTIALS[credential] ?? {}
   const server = await APPS[framework](name, count, { limits: { limit: count, window: WINDOW_MS }, identify })
@@ -126,7 +126,7 @@ export async function setUp(name, { framework, credential, flood, requestsPerRou
   }
 
   return {
-    warmUp: () => run(4 * CALLERS),
+    warmUp: () => run(framework === 'Express' ? 2 * CALLERS : 8 * CALLERS),
     round: () => run(requestsPerRound),
     verify() {
       assert.match(latest, flood && name !== 'bare' ? /^HTTP\/1.1 429/ : /^HTTP\/1.1 200/)

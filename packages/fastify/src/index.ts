@@ -26,6 +26,11 @@ const FORGED = { headers: { 'x-forwarded-for': '192.0.2.1, 198.51.100.1' }, sock
 const fastify: Framework<FastifyRequest, FastifyReply> = {
   incoming: (request) => request.raw,
   outgoing: (reply) => reply.raw,
+  // One header on the raw response would put Node on its slow way of writing all of them.
+  headers: {
+    setHeader: (reply, name, value) => reply.header(name, value),
+    removeHeader: (reply, name) => reply.removeHeader(name),
+  },
   target: (request) => request.url,
   address: (request) => request.ip,
   // Fastify does not show its trustProxy option, so it is asked what it would make of a forged request.
@@ -52,7 +57,14 @@ async function plugin(app: FastifyInstance, options: RateLimitOptions): Promise<
   if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit')
   if (own) app.addHook('onClose', () => gate.limiter.close())
 
+  // A hijacked reply sends none of Fastify's headers.
+  function hijack(this: FastifyReply): FastifyReply {
+    gate.restoreHeaders(this.request, this)
+    return Object.getPrototypeOf(this).hijack.call(this)
+  }
+
   function headgate(request: FastifyRequest, reply: FastifyReply, done: (error?: Error) => void): void {
+    reply.hijack = hijack
     let passage: ReturnType<typeof gate.pass>
     try {
       passage = gate.pass(request, reply, ruleOf(request))

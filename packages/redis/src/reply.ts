@@ -1,4 +1,4 @@
-import { type Entry, type Observer, type Reading, resize } from '@headgate/core/internal'
+import { blank, type Entry, type Observer, type Reading, resize } from '@headgate/core/internal'
 
 const HEADER_DOUBLES = 3
 /** In the place of a reading's wait. */
@@ -44,7 +44,7 @@ export class Reply {
     for (let i = 0; hasRecord && i < meter.width; i++) cells[i] = this.#next()
     const reading = {
       budget,
-      state: hasRecord ? meter.unpack(cells, 0, at) : meter.blank(at),
+      state: hasRecord ? meter.unpack(cells, 0, at) : blank(meter, at),
       waitMs: Math.max(0, waitMs),
     }
     observe?.(entry, reading, overrideMs)

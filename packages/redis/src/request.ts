@@ -7,7 +7,7 @@
 //   call     the number of its plan (byte); a field for each place
 //
 // The keys are the lane, and then for each call the hash of each place and the sorted set of each log.
-import type { Budget, Entry } from '@headgate/core/internal'
+import { type Budget, blank, type Entry } from '@headgate/core/internal'
 import type { Call } from './call.ts'
 import { counterIdOf, type Layout, type Place } from './layout.ts'
 import { Writer } from './writer.ts'
@@ -62,7 +62,7 @@ function termsOf(budget: Budget): Terms {
   const counterId = counterIdOf(budget)
   for (const value of [counterId, windowMs, count, capacity, maxCost]) termsWriter.double(value)
   const bytes = new Uint8Array(termsWriter.ascii(`${meter.name}\0${json}\0`).take())
-  const terms = { counterId, hasLog: !!meter.blank(0).log, bytes }
+  const terms = { counterId, hasLog: !!blank(meter, 0).log, bytes }
   termsByBudget.set(budget, terms)
   return terms
 }

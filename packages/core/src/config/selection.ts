@@ -8,6 +8,8 @@ export interface CompiledRule extends Omit<RuleSpec, 'limits'> {
 /** The limits of one kind of request. */
 export interface Applicable {
   readonly limits: readonly CompiledLimit[]
+  /** How many of them have a penalty of their own. */
+  readonly penalties: number
   /** Whether planning has to call the user's code. */
   readonly dynamic: boolean
 }
@@ -67,7 +69,8 @@ export class Selection {
     if (!applicable) {
       const limits = onePerName([...(this.#gathered.base?.(tier) ?? []), ...this.#gathered.limits])
       const inputs = [this.critical, ...this.costs, ...limits.flatMap(({ spec }) => [spec.by, spec.cost])]
-      applicable = { limits, dynamic: inputs.some((input) => typeof input === 'function') }
+      const penalties = limits.filter(({ penalty }) => penalty).length
+      applicable = { limits, penalties, dynamic: inputs.some((input) => typeof input === 'function') }
       this.#byTier.set(tier, applicable)
     }
     return applicable

@@ -12,7 +12,7 @@ const diagnosed = new WeakSet<Engine>()
 
 export function clientAddress<Request>(
   engine: Engine,
-  framework: Framework<Request, never>,
+  framework: Omit<Framework<Request, never>, 'headers'>,
   request: Request,
 ): string | undefined {
   const incoming = framework.incoming(request)

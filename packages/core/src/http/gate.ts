@@ -3,7 +3,7 @@ import onHeaders from 'on-headers'
 import type { CompiledRule, Selection } from '../config/selection.ts'
 import type { RouteSpec } from '../config/settings.ts'
 import type { Caller } from '../identity/caller.ts'
-import { layersOf, type Verdict } from '../limiter/decision.ts'
+import type { Verdict } from '../limiter/decision.ts'
 import type { Engine, Question } from '../limiter/engine.ts'
 import { Instance } from '../limiter/instance.ts'
 import { instanceOf, type Limiter, PublicLimiter } from '../limiter/limiter.ts'
@@ -11,7 +11,7 @@ import type { Receipt } from '../limiter/receipt.ts'
 import { andThen, isPending, type MaybePromise } from '../maybe-async.ts'
 import { after } from '../timers.ts'
 import { clientAddress } from './client-address.ts'
-import type { Framework } from './framework.ts'
+import { type Framework, type HeaderSink, nodeHeaders } from './framework.ts'
 import { clearHeaders, exposeHeaders, writeHeaders } from './headers.ts'
 import { hasLeft, leftNoAddress, onEnd } from './lifecycle.ts'
 import { type Refusal, refusalOf } from './refusal.ts'
@@ -53,27 +53,21 @@ export class Gate<Request, Reply> {
     const above = this.#decisionOn(request)
     const outer = above?.receipt
     // Mounted twice on one request, a limiter still counts it once.
-    if (outer && layersOf(outer).some(({ issuer }) => this.#instance.owns(issuer))) return 'go'
+    for (let layer = outer; layer; layer = layer.outer) if (this.#instance.owns(layer.issuer)) return 'go'
 
     const engine = this.#instance.beneath(outer?.issuer as Engine | undefined)
     const decision = this.#decide(engine, request, route, above)
     if (!isPending(decision)) return this.#respond(engine, decision, request, reply)
-    return Promise.resolve(decision).then((decided) => {
-      if (!hasLeft(this.#framework.incoming(request), this.#framework.outgoing(reply))) {
-        return this.#respond(engine, decided, request, reply)
-      }
-      void decided.release()
-      return 'gone'
-    })
+    return Promise.resolve(decision).then(this.#respondLate.bind(this, engine, request, reply))
   }
 
-  /** Puts the headers back just before they are sent, for a framework that is about to erase them. */
+  /** Puts the headers back just before they are sent, for a framework that is about to erase or bypass them. */
   restoreHeaders(request: Request, reply: Reply): void {
     const response = this.#framework.outgoing(reply)
     const decision = this.#decisionOn(request)
     if (!decision || response.headersSent) return
     onHeaders(response, () => {
-      setHeaders(decision.receipt.issuer as Engine, decision, response)
+      setHeaders(decision, nodeHeaders, response)
       exposeHeaders(response)
     })
   }
@@ -95,18 +89,14 @@ export class Gate<Request, Reply> {
     const selection = this.#select(engine, request, manner, route, outer)
     const address = clientAddress(engine, this.#framework, request)
     const ip = address === undefined ? NO_ADDRESS : engine.group(address)
-    const ask = (identity: Caller | undefined): Question => {
-      const caller = engine.withTier(identity ? { ...identity, ip } : { ip })
-      return { caller, selection, request, cost: undefined, manner, outer }
-    }
+    const question: Question = { caller: engine.withTier({ ip }), selection, request, cost: undefined, manner, outer }
 
     const ruling = engine.screen(address, selection)
-    if (ruling) return engine.rule(ask(above?.caller), ruling)
-    if (!engine.identifier || manner === 'preflight') return engine.decide(ask(undefined))
+    if (ruling) return engine.rule(askedBy(above?.caller, question, engine), ruling)
+    if (!engine.identifier || manner === 'preflight') return engine.decide(question)
     // A layer above that found no one may not have asked, or may have run before the app's own sign-in.
     const known = above?.caller.id !== undefined && engine.identifier === engine.outer?.identifier
-    const identity = known ? above.caller : engine.identifier(request, incoming.headers, ip)
-    return andThen(identity, (found) => engine.decide(ask(found)))
+    return decideFor(known ? above.caller : engine.identifier(request, incoming.headers, ip), question, engine)
   }
 
   #select(
@@ -129,22 +119,31 @@ export class Gate<Request, Reply> {
     return selection.with(rule, true)
   }
 
+  #respondLate(engine: Engine, request: Request, reply: Reply, decision: Verdict): MaybePromise<Passage> {
+    if (!hasLeft(this.#framework.incoming(request), this.#framework.outgoing(reply))) {
+      return this.#respond(engine, decision, request, reply)
+    }
+    void decision.release()
+    return 'gone'
+  }
+
   #respond(engine: Engine, decision: Verdict, request: Request, reply: Reply): MaybePromise<Passage> {
-    const incoming = this.#framework.incoming(request)
-    const response = this.#framework.outgoing(reply)
-    this.#framework.setDecision(request, decision)
+    const framework = this.#framework
+    const incoming = framework.incoming(request)
+    const response = framework.outgoing(reply)
+    framework.setDecision(request, decision)
 
     if (!response.headersSent) {
-      setHeaders(engine, decision, response)
+      if (framework.headers) setHeaders(decision, framework.headers, reply)
+      else setHeaders(decision, nodeHeaders, response)
       // CORS middleware may run after this, and set a list of its own.
-      if (incoming.headers.origin !== undefined) onHeaders(response, () => exposeHeaders(response))
+      if (incoming.headers.origin !== undefined) onHeaders(response, exposeHeaders.bind(undefined, response))
       else exposeHeaders(response)
     }
     if (!decision.allowed) return refuse(decision, request, response, engine)
 
-    const receipt = decision.receipt
-    if (receipt.awaitsEnd) {
-      onEnd(incoming, response, (completed) => conclude(receipt, completed, response.statusCode))
+    if (decision.receipt.awaitsEnd) {
+      concludeAtEnd(decision.receipt, incoming, response)
       // Its slots are free again already, and the handler must not run without them.
       if (hasLeft(incoming, response)) return 'gone'
     }
@@ -152,9 +151,23 @@ export class Gate<Request, Reply> {
   }
 }
 
-function setHeaders(engine: Engine, decision: Verdict, response: ServerResponse): void {
-  if (decision.receipt.outer) clearHeaders(response)
-  writeHeaders(decision, engine.options.headers, (name, value) => response.setHeader(name, value))
+/** The question as it stands once the caller is known by more than its address. */
+function askedBy(identity: Caller | undefined, question: Question, engine: Engine): Question {
+  return identity ? { ...question, caller: engine.withTier({ ...identity, ip: question.caller.ip }) } : question
+}
+
+function decideFor(
+  identity: MaybePromise<Caller | undefined>,
+  question: Question,
+  engine: Engine,
+): MaybePromise<Verdict> {
+  return andThen(identity, (found) => engine.decide(askedBy(found, question, engine)))
+}
+
+function setHeaders<Reply>(decision: Verdict, sink: HeaderSink<Reply>, reply: Reply): void {
+  const { outer, issuer } = decision.receipt
+  if (outer) clearHeaders(sink, reply)
+  writeHeaders(decision, sink, reply, issuer.policy.settings.options.headers)
 }
 
 function refuse(decision: Verdict, request: unknown, response: ServerResponse, engine: Engine): MaybePromise<Passage> {
@@ -171,11 +184,13 @@ function cutOff(response: ServerResponse): Passage {
 }
 
 /** An aborted request frees its slots and stays charged. */
-function conclude(receipt: Receipt, completed: boolean, status: number): void {
-  void receipt.release()
-  if (!completed) return
-  receipt.finish(status).catch((error) => {
-    receipt.issuer.audience.warn('CALLBACK_FAILED', 'A "count" callback threw, so its request stays charged.', error)
+function concludeAtEnd(receipt: Receipt, incoming: IncomingMessage, response: ServerResponse): void {
+  onEnd(incoming, response, (completed) => {
+    void receipt.release()
+    if (!completed) return
+    receipt.finish(response.statusCode).catch((error) => {
+      receipt.issuer.audience.warn('CALLBACK_FAILED', 'A "count" callback threw, so its request stays charged.', error)
+    })
   })
 }
 

@@ -1,6 +1,7 @@
 import { inUnits } from '../config/names.ts'
 import type { Inheritable } from '../config/settings.ts'
-import { type Decision, isShown, type Line, linesOf, statusOf, type Verdict } from '../limiter/decision.ts'
+import type { Decision, Verdict } from '../limiter/decision.ts'
+import { isShown, type Line, linesOf, statusOf } from '../limiter/lines.ts'
 import { andThen, type MaybePromise } from '../maybe-async.ts'
 import type { Standing } from '../meters/penalty.ts'
 import { retryAfterSeconds } from './headers.ts'

@@ -6,9 +6,10 @@ import { parseCount, parseRate } from '../config/rate.ts'
 import { HeadgateError, invalidArgument, show } from '../errors.ts'
 import type { Caller } from '../identity/caller.ts'
 import type { Entry, Operation, Reading } from '../store/store.ts'
-import { type LimitStatus, statusOf, unknownLimit } from './decision.ts'
+import { type LimitStatus, unknownLimit } from './decision.ts'
 import type { Engine } from './engine.ts'
 import { describe } from './events.ts'
+import { statusOf } from './lines.ts'
 import { type Step, stepFor, toAmount } from './plan.ts'
 
 const termOptions = strict({ for: term.optional() })

@@ -1,10 +1,9 @@
-import type { CompiledLimit } from '../config/compile.ts'
 import { HeadgateError, invalidArgument, show } from '../errors.ts'
 import type { Caller } from '../identity/caller.ts'
 import { holdMs } from '../meters/bucket.ts'
-import { grantedOf } from '../meters/fixed-window.ts'
-import type { Standing } from '../meters/penalty.ts'
 import type { Reading } from '../store/store.ts'
+import { groundsOf, type Ruling } from './grounds.ts'
+import { isShown, linesOf, statusesOf } from './lines.ts'
 import { type Step, toAmount } from './plan.ts'
 import type { Receipt } from './receipt.ts'
 
@@ -39,96 +38,27 @@ export interface Decision {
   release(): Promise<void>
 }
 
-/** One limit of a request, under the name that the response gives it. */
-export interface Line {
-  readonly name: string
-  readonly limit: CompiledLimit
-  readonly reading: Reading
-  readonly receipt: Receipt
-  readonly index: number
-}
-
-const SEVERITY: Record<Outcome, number> = {
-  allowed: 0,
-  exempt: 0,
-  limited: 1,
-  oversized: 2,
-  blocked: 3,
-  banned: 4,
-  unavailable: 5,
-}
-const UNAVAILABLE_RETRY_MS = 1000
-
-export function statusOf(name: string, { budget, state }: Reading): LimitStatus {
-  return {
-    name,
-    limit: budget.count + grantedOf(state),
-    remaining: Math.max(0, budget.meter.remaining(state, budget)),
-    resetMs: budget.meter.resetMs(state, budget),
-  }
-}
-
-export const isShown = ({ limit, reading }: Line): boolean => !limit.spec.shadow && !reading.budget.lifted
-
-/** The limits of every layer, outermost first. A repeated name gets a number. */
-export function linesOf(receipt: Receipt): Line[] {
-  const lines = receipt.outer ? linesOf(receipt.outer) : []
-  const { steps, readings } = receipt
-  for (let index = 0; index < steps.length; index++) {
-    const { op, limit } = steps[index] as Step
-    if (!limit || (op !== 'take' && op !== 'shadow')) continue
-    let name = limit.name
-    // A shadow limit changes no response, and so takes no name from a real one.
-    const isTaken = (line: Line): boolean => line.name === name && !line.limit.spec.shadow
-    for (let n = 2; receipt.outer && lines.some(isTaken); n++) name = `${limit.name}-${n}`
-    lines.push({ name, limit, reading: readings[index] as Reading, receipt, index })
-  }
-  return lines
-}
-
 export class Verdict implements Decision {
-  allowed = true
-  outcome: Outcome = 'allowed'
+  readonly allowed: boolean
+  readonly outcome: Outcome
   readonly caller: Caller
-  retryAfterMs = 0
-  delayMs = 0
-  limits: LimitStatus[] = []
-  refusedBy: string | undefined = undefined
+  readonly retryAfterMs: number
+  readonly delayMs: number
+  readonly limits: LimitStatus[]
+  readonly refusedBy: string | undefined
   readonly #receipt: Receipt
 
-  /** `outcome` is for a request that the store did not decide. */
-  constructor(caller: Caller, receipt: Receipt, outcome?: 'exempt' | 'banned' | 'unavailable') {
+  constructor(caller: Caller, receipt: Receipt, ruling?: Ruling) {
+    const limits = statusesOf(receipt)
+    const grounds = receipt.admitted ? undefined : groundsOf(receipt, ruling)
+    this.allowed = !grounds
+    this.outcome = grounds?.outcome ?? (ruling === 'exempt' && limits.length === 0 ? ruling : 'allowed')
     this.caller = caller
+    this.retryAfterMs = grounds?.retryAfterMs ?? 0
+    this.delayMs = grounds ? 0 : delayOf(receipt)
+    this.limits = limits
+    this.refusedBy = grounds?.refusedBy
     this.#receipt = receipt
-    let refuser: CompiledLimit | undefined
-
-    const { steps, readings } = receipt
-    for (let i = 0; i < steps.length; i++) {
-      const { op, limit, amount } = steps[i] as Step
-      const reading = readings[i] as Reading
-      if (op === 'shadow' || reading.budget.lifted) continue
-      if (op === 'take') {
-        this.limits.push(statusOf((limit as CompiledLimit).name, reading))
-        if (reading.waitMs > 0) {
-          if (this.#refuse(reading.waitMs === Infinity ? 'oversized' : 'limited', reading.waitMs)) refuser = limit
-        } else if (receipt.admitted && reading.budget.queue !== undefined) {
-          this.delayMs = Math.max(this.delayMs, holdMs(reading.state, reading.budget, amount))
-        }
-      } else {
-        const { blockLeftMs, banned } = reading.state as Standing
-        if (blockLeftMs > 0 && this.#refuse(banned ? 'banned' : 'blocked', blockLeftMs)) refuser = limit ?? refuser
-      }
-    }
-    this.refusedBy = refuser?.name
-
-    if (outcome === 'banned') this.#refuse(outcome, Infinity)
-    else if (outcome === 'unavailable') this.#refuse(outcome, UNAVAILABLE_RETRY_MS)
-    if (receipt.outer) {
-      const lines = linesOf(receipt).filter(isShown)
-      this.limits = lines.map(({ name, reading }) => statusOf(name, reading))
-      this.refusedBy = lines.find(({ limit }) => limit === refuser)?.name
-    }
-    if (outcome === 'exempt' && this.limits.length === 0) this.outcome = outcome
   }
 
   get receipt(): Receipt {
@@ -143,11 +73,9 @@ export class Verdict implements Decision {
 
   /** The refusal of a request that was admitted to a queue, found it too long, and has been refunded. */
   withdrawn(retryAfterMs: number): Verdict {
-    const refusal = new Verdict(this.caller, this.#receipt)
-    refusal.#refuse('limited', retryAfterMs)
-    refusal.delayMs = 0
-    refusal.refusedBy = linesOf(this.#receipt).find(({ limit }) => limit.budget.queue !== undefined)?.name
-    return refusal
+    const refusedBy = linesOf(this.#receipt).find(({ limit }) => limit.budget.queue !== undefined)?.name
+    const refusal = { allowed: false, outcome: 'limited', retryAfterMs, delayMs: 0, refusedBy }
+    return Object.assign(new Verdict(this.caller, this.#receipt), refusal)
   }
 
   async settle(name: string, actualCost: number): Promise<void> {
@@ -171,15 +99,18 @@ export class Verdict implements Decision {
   async release(): Promise<void> {
     await Promise.all(layersOf(this.#receipt).map((receipt) => receipt.release()))
   }
+}
 
-  /** Returns whether this is the longest wait so far. */
-  #refuse(outcome: Outcome, waitMs: number): boolean {
-    this.allowed = false
-    if (SEVERITY[outcome] > SEVERITY[this.outcome]) this.outcome = outcome
-    if (waitMs <= this.retryAfterMs) return false
-    this.retryAfterMs = waitMs
-    return true
+/** The longest hold of the request's leaky buckets. */
+function delayOf({ steps, readings }: Receipt): number {
+  let delayMs = 0
+  for (let i = 0; i < steps.length; i++) {
+    const { op, amount } = steps[i] as Step
+    const { budget, state } = readings[i] as Reading
+    if (budget.queue === undefined || op !== 'take' || budget.lifted) continue
+    delayMs = Math.max(delayMs, holdMs(state, budget, amount))
   }
+  return delayMs
 }
 
 export function layersOf(receipt: Receipt | undefined): Receipt[] {

@@ -1,3 +1,4 @@
+import type { RequestCallback } from '../config/limit-schema.ts'
 import { type Namespacer, Policy } from '../config/policy.ts'
 import type { Selection } from '../config/selection.ts'
 import type { Inheritable, Settings } from '../config/settings.ts'
@@ -10,8 +11,9 @@ import { isAdmitted, type Reading, type Store } from '../store/store.ts'
 import { layersOf, Verdict } from './decision.ts'
 import { strikesFor } from './escalation.ts'
 import type { Audience } from './events.ts'
+import type { Ruling } from './grounds.ts'
 import type { Namespace } from './namespace.ts'
-import { type Ask, plan, type Step, stepFor } from './plan.ts'
+import { type Ask, plan, type Step } from './plan.ts'
 import { type Issuer, Receipt } from './receipt.ts'
 import { report } from './report.ts'
 
@@ -110,15 +112,11 @@ export class Engine implements Issuer {
 
   /** Decides a request that `screen` let through. */
   decide(question: Question): MaybePromise<Verdict> {
-    const { skip } = this.settings
-    if (!skip) return this.#plan(question)
-    return andThen(skip(question.request, question.caller), (skipped) =>
-      skipped ? this.rule(question, 'exempt') : this.#plan(question),
-    )
+    return this.settings.skip ? this.#skipOrPlan(question, this.settings.skip) : this.#plan(question)
   }
 
   /** Concludes a request without the store. */
-  rule(question: Question, outcome?: 'exempt' | 'banned' | 'unavailable'): MaybePromise<Verdict> {
+  rule(question: Question, outcome?: Ruling): MaybePromise<Verdict> {
     const admitted = outcome === undefined || outcome === 'exempt'
     return this.#conclude(question, new Receipt(this, [], [], admitted, question.outer), outcome)
   }
@@ -127,33 +125,40 @@ export class Engine implements Issuer {
     report(this.audience, decision, request, this.options.nearLimit ?? DEFAULT_NEAR_LIMIT)
   }
 
-  #plan(question: Question): MaybePromise<Verdict> {
-    const steps = plan(question, this.tierOf(question.caller), this.audience.warn)
-    return Array.isArray(steps) ? this.#apply(question, steps) : steps.then((planned) => this.#apply(question, planned))
-  }
-
-  #apply(question: Question, steps: Step[]): MaybePromise<Verdict> {
-    const { standing } = this.policy
-    if (question.manner !== 'preflight' && question.selection.enforced && this.store.mayHold(standing)) {
-      steps.push(stepFor('check', standing, undefined, question.caller, 1) as Step)
-    }
-    if (steps.length === 0) return this.rule(question)
-
-    const startedAt = this.audience.hearsRequests ? performance.now() : undefined
-    const readings = this.store.apply(steps)
-    if (Array.isArray(readings)) return this.#judge(question, steps, readings, startedAt)
-    return readings.then(
-      (arrived) => this.#judge(question, steps, arrived, startedAt),
-      () => this.#fallBack(question, steps, startedAt),
+  // What needs a closure has a method of its own, or V8 would allocate the closure's scope on every request.
+  #skipOrPlan(question: Question, skip: RequestCallback): MaybePromise<Verdict> {
+    return andThen(skip(question.request, question.caller), (skipped) =>
+      skipped ? this.rule(question, 'exempt') : this.#plan(question),
     )
   }
 
-  #judge(question: Question, steps: Step[], readings: Reading[], startedAt: number | undefined): MaybePromise<Verdict> {
+  #plan(question: Question): MaybePromise<Verdict> {
+    const { standing } = this.policy
+    const barrable = question.manner !== 'preflight' && question.selection.enforced && this.store.mayHold(standing)
+    const steps = plan(question, this.tierOf(question.caller), barrable ? standing : undefined, this.audience.warn)
+    return Array.isArray(steps) ? this.#apply(question, steps) : steps.then(this.#apply.bind(this, question))
+  }
+
+  #apply(question: Question, steps: Step[]): MaybePromise<Verdict> {
+    if (steps.length === 0) return this.rule(question)
+    const startedAt = this.audience.hearsRequests ? performance.now() : undefined
+    const readings = this.store.apply(steps)
+    if (Array.isArray(readings)) return this.#judge(question, steps, startedAt, readings)
+    return readings.then(
+      this.#judge.bind(this, question, steps, startedAt),
+      this.#fallBack.bind(this, question, steps, startedAt),
+    )
+  }
+
+  #judge(question: Question, steps: Step[], startedAt: number | undefined, readings: Reading[]): MaybePromise<Verdict> {
     if (startedAt !== undefined) this.#timed(startedAt, false)
     const receipt = new Receipt(this, steps, readings, isAdmitted(steps, readings), question.outer)
-    if (receipt.admitted || question.manner !== 'plain' || !this.policy.penalizes)
-      return this.#conclude(question, receipt)
+    const isOffence = !receipt.admitted && question.manner === 'plain' && this.policy.penalizes
+    return isOffence ? this.#strike(question, receipt, steps) : this.#conclude(question, receipt)
+  }
 
+  #strike(question: Question, receipt: Receipt, steps: Step[]): MaybePromise<Verdict> {
+    const { readings } = receipt
     const struck = andThen(strikesFor(this, question.caller, steps, readings), (strikes) =>
       andThen(strikes.length > 0 ? this.store.apply(strikes) : [], (records) => {
         steps.push(...strikes)
@@ -175,17 +180,13 @@ export class Engine implements Issuer {
     return this.#conclude(question, new Receipt(this, steps, readings, isAdmitted(steps, readings), question.outer))
   }
 
-  #conclude(
-    question: Question,
-    receipt: Receipt,
-    outcome?: 'exempt' | 'banned' | 'unavailable',
-  ): MaybePromise<Verdict> {
+  #conclude(question: Question, receipt: Receipt, outcome?: Ruling): MaybePromise<Verdict> {
     if (receipt.admitted || !receipt.outer) return this.#announce(question, receipt, outcome)
     const givenBack = mapInTurn(layersOf(receipt.outer), (outer) => andThen(outer.refund(), () => outer.release()))
-    return andThen(givenBack, () => this.#announce(question, receipt, outcome))
+    return andThen(givenBack, this.#announce.bind(this, question, receipt, outcome))
   }
 
-  #announce(question: Question, receipt: Receipt, outcome?: 'exempt' | 'banned' | 'unavailable'): Verdict {
+  #announce(question: Question, receipt: Receipt, outcome?: Ruling): Verdict {
     if (this.policy.hasSlots) receipt.holdSlots()
     const decision = new Verdict(question.caller, receipt, outcome)
     if (question.manner !== 'patient' && this.audience.hearsRequests) this.report(decision, question.request)

@@ -3,7 +3,7 @@ import type { CompiledLimit } from '../config/compile.ts'
 import { formatPath } from '../config/fields.ts'
 import type { Cost } from '../config/limit-schema.ts'
 import { MAX_COUNT, parseCount } from '../config/rate.ts'
-import type { Selection } from '../config/selection.ts'
+import type { Applicable, Selection } from '../config/selection.ts'
 import { invalidArgument, show } from '../errors.ts'
 import { type Caller, toName } from '../identity/caller.ts'
 import { andThen, isPending, type MaybePromise, mapInTurn } from '../maybe-async.ts'
@@ -48,17 +48,11 @@ export function stepFor(
 ): Step | undefined {
   const by = limit?.spec.by
   let kind: SubjectKind
-  let subject: string | undefined
-  if (custom !== undefined) [kind, subject] = ['custom', custom]
-  else if (by === 'all') [kind, subject] = ['all', '']
-  else if (by === 'org') [kind, subject] = ['org', caller.org]
-  else if (caller.id === undefined || (by === 'ip' && caller.ip !== undefined)) {
-    kind = 'ip'
-    subject = caller.ip
-  } else {
-    kind = 'id'
-    subject = caller.id
-  }
+  if (custom !== undefined) kind = 'custom'
+  else if (by === 'all' || by === 'org') kind = by
+  else kind = caller.id === undefined || (by === 'ip' && caller.ip !== undefined) ? 'ip' : 'id'
+
+  let subject = kind === 'id' ? caller.id : kind === 'ip' ? caller.ip : kind === 'org' ? caller.org : (custom ?? '')
   if (subject === undefined) return undefined
   if (subject.length > MAX_SUBJECT_LENGTH) subject = `#${hash('sha256', subject)}`
   return { op, budget, kind, subject, amount, limit }
@@ -70,39 +64,59 @@ interface Answers {
   readonly cost: number | undefined
 }
 
-/** The batch that decides a request: a step for each limit, and a check of each penalty that comes with one. */
-export function plan(ask: Ask, tier: string | undefined, warn: Warn): MaybePromise<Step[]> {
-  const { selection, caller, request } = ask
-  const { limits, dynamic } = selection.forTier(tier)
-  if (!dynamic) {
-    const costs = selection.costs as number[]
-    const cost = ask.cost ?? (costs.length === 1 ? (costs[0] as number) : Math.max(...costs))
-    return stepsOf(limits, caller, cost, selection.critical === true)
-  }
+/**
+ * The batch that decides a request: a step for each limit, a check of each penalty that comes with one,
+ * and a check of the caller's own record if `standing` is given.
+ */
+export function plan(
+  ask: Ask,
+  tier: string | undefined,
+  standing: Budget | undefined,
+  warn: Warn,
+): MaybePromise<Step[]> {
+  const { selection } = ask
+  const applicable = selection.forTier(tier)
+  if (applicable.dynamic) return planWithCallbacks(ask, applicable, standing, warn)
+  const costs = selection.costs as number[]
+  const cost = ask.cost ?? (costs.length === 1 ? (costs[0] as number) : Math.max(...costs))
+  return stepsOf(applicable, ask.caller, standing, cost, selection.critical === true)
+}
 
+function planWithCallbacks(
+  ask: Ask,
+  applicable: Applicable,
+  standing: Budget | undefined,
+  warn: Warn,
+): MaybePromise<Step[]> {
+  const { selection, caller, request } = ask
   const { critical } = selection
   const costs = ask.cost === undefined ? mapInTurn(selection.costs, (cost) => costOf(cost, ask, 'cost')) : [ask.cost]
   return andThen(costs, (costs) =>
     andThen(typeof critical === 'function' ? critical(request, caller) : critical, (critical) =>
       andThen(
-        mapInTurn(limits, (limit) => (limit.spec.shadow ? answerQuietly(limit, ask, warn) : answer(limit, ask))),
-        (answers) => stepsOf(limits, caller, Math.max(...costs), !!critical, answers),
+        mapInTurn(applicable.limits, (limit) =>
+          limit.spec.shadow ? answerQuietly(limit, ask, warn) : answer(limit, ask),
+        ),
+        (answers) => stepsOf(applicable, caller, standing, Math.max(...costs), !!critical, answers),
       ),
     ),
   )
 }
 
 function stepsOf(
-  limits: readonly CompiledLimit[],
+  { limits, penalties }: Applicable,
   caller: Caller,
+  standing: Budget | undefined,
   ruleCost: number,
   critical: boolean,
   answers?: readonly (Answers | undefined)[],
 ): Step[] {
-  const steps: Step[] = []
+  // Sized up front: the first push would make room for seventeen.
+  const steps = new Array<Step>(limits.length + penalties + (standing ? 1 : 0))
+  let size = 0
   for (let i = 0; i < limits.length; i++) {
     const limit = limits[i] as CompiledLimit
-    const { spec } = limit
+    const { spec, penalty } = limit
     const answered = answers?.[i]
     if (answers && !answered) continue
 
@@ -111,9 +125,11 @@ function stepsOf(
     const budget = critical ? limit.criticalBudget : limit.budget
     const step = stepFor(spec.shadow ? 'shadow' : 'take', budget, limit, caller, cost, answered?.custom)
     if (!step) continue
-    steps.push(step)
-    if (limit.penalty) steps.push({ ...step, op: 'check', budget: limit.penalty, amount: 1 })
+    steps[size++] = step
+    if (penalty) steps[size++] = stepFor('check', penalty, limit, caller, 1, answered?.custom) as Step
   }
+  if (standing) steps[size++] = stepFor('check', standing, undefined, caller, 1) as Step
+  if (size < steps.length) steps.length = size
   return steps
 }
 

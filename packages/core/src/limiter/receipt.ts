@@ -28,6 +28,7 @@ interface Charge {
 const RENEWALS_PER_LEASE = 3
 
 const isSlot = ({ limit }: Step): boolean => limit?.spec.algorithm === 'concurrency'
+const dependsOnEnd = (step: Step): boolean => step.limit?.spec.counts !== undefined || isSlot(step)
 
 /** What one limiter spent on one request, when and where. Every correction goes through it, and happens once. */
 export class Receipt {
@@ -56,7 +57,7 @@ export class Receipt {
 
   /** Whether the end of the request will mean work here. */
   get awaitsEnd(): boolean {
-    return this.admitted && this.steps.some((step) => step.limit?.spec.counts !== undefined || isSlot(step))
+    return this.admitted && this.steps.some(dependsOnEnd)
   }
 
   /** Keeps this request's slots, if it has any, from running out until it is released. */

@@ -1,8 +1,9 @@
 import { grantedOf } from '../meters/fixed-window.ts'
 import type { Standing } from '../meters/penalty.ts'
 import type { Reading } from '../store/store.ts'
-import { linesOf, statusOf, type Verdict } from './decision.ts'
+import type { Verdict } from './decision.ts'
 import type { Audience } from './events.ts'
+import { linesOf, statusOf } from './lines.ts'
 import type { Step } from './plan.ts'
 
 /** Tells listeners what a decision meant. */

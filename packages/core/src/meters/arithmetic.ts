@@ -6,14 +6,20 @@ export const MAX_WAIT_MS = 1e13
 /** ⌊(a × b + extra) / divisor⌋, exact even where the product is beyond 2^53. */
 export function quotient(a: number, b: number, extra: number, divisor: number): number {
   const total = a * b + extra
-  if (total <= Number.MAX_SAFE_INTEGER) return Math.floor(total / divisor)
+  return total <= Number.MAX_SAFE_INTEGER ? Math.floor(total / divisor) : wideQuotient(a, b, extra, divisor)
+}
+
+function wideQuotient(a: number, b: number, extra: number, divisor: number): number {
   return Number((BigInt(a) * BigInt(b) + BigInt(extra)) / BigInt(divisor))
 }
 
 /** (a × b) mod divisor, as exact as `quotient`. */
 export function remainder(a: number, b: number, divisor: number): number {
   const total = a * b
-  if (total <= Number.MAX_SAFE_INTEGER) return total - Math.floor(total / divisor) * divisor
+  return total <= Number.MAX_SAFE_INTEGER ? total - Math.floor(total / divisor) * divisor : wideRemainder(a, b, divisor)
+}
+
+function wideRemainder(a: number, b: number, divisor: number): number {
   return Number((BigInt(a) * BigInt(b)) % BigInt(divisor))
 }
 

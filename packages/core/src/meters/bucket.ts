@@ -28,7 +28,6 @@ export const bucket: Meter<Bucket> = {
   name: 'bucket',
   width: 3,
 
-  blank: (at) => ({ at, used: 0, fraction: 0, busyMs: 0 }),
   unpack: (cells, i, at) => ({ at, used: cell(cells, i), fraction: cell(cells, i + 1), busyMs: cell(cells, i + 2) }),
   pack(state, cells, i) {
     cells[i] = state.used

@@ -21,7 +21,6 @@ export const fixedWindow: Meter<Window> = {
   name: 'fixed-window',
   width: 3,
 
-  blank: (at) => ({ at, used: 0, granted: 0, leftMs: 0 }),
   unpack: (cells, i, at) => ({ at, used: cell(cells, i), granted: cell(cells, i + 1), leftMs: cell(cells, i + 2) }),
   pack(state, cells, i) {
     cells[i] = state.used

@@ -19,7 +19,7 @@ export interface Meter<S extends State = State> {
   /** How many numbers `pack` writes. */
   readonly width: number
 
-  blank(at: number): S
+  /** Cells that are all 0 are the state of a subject who has used nothing. */
   unpack(cells: Cells, offset: number, at: number, log?: Log): S
   pack(state: S, cells: Cells, offset: number): void
 
@@ -45,5 +45,9 @@ export interface Meter<S extends State = State> {
   /** True when an administrator has put something here that traffic could not rebuild. */
   isPinned?(state: S): boolean
 }
+
+const ZEROS = new Float64Array(8)
+
+export const blank = (meter: Meter, at: number): State => meter.unpack(ZEROS, 0, at)
 
 export const cell = (cells: Cells, index: number): number => cells[index] as number

@@ -37,7 +37,6 @@ export const penalty: Meter<Standing> = {
   name: 'penalty',
   width: 5,
 
-  blank: (at) => ({ at, strikes: 0, strikesLeftMs: 0, offences: 0, blockLeftMs: 0, banned: false }),
   unpack: (cells, i, at) => ({
     at,
     strikes: cell(cells, i),

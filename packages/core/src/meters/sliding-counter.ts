@@ -28,7 +28,6 @@ export const slidingCounter: Meter<Counts> = {
   name: 'sliding-counter',
   width: 2,
 
-  blank: (at) => ({ at, current: 0, previous: 0 }),
   unpack: (cells, i, at) => ({ at, current: cell(cells, i), previous: cell(cells, i + 1) }),
   pack(state, cells, i) {
     cells[i] = state.current

@@ -22,7 +22,6 @@ export const slidingLog: Meter<Logged> = {
   name: 'sliding-log',
   width: 2,
 
-  blank: (at) => ({ at, used: 0, idleMs: 0, log: new Log() }),
   unpack(cells, i, at, log) {
     const used = cell(cells, i)
     const idleMs = cell(cells, i + 1)

@@ -8,6 +8,8 @@ export interface Clock {
 }
 
 export function systemClock(): Clock {
+  // The global is a getter, and is read here so that each request need not.
+  const { performance } = globalThis
   const origin = Date.now() - performance.now()
   return { steady: () => Math.floor(origin + performance.now()), wall: () => Date.now() }
 }

@@ -1,5 +1,6 @@
 import { resize } from '../meters/budget.ts'
 import { grant } from '../meters/fixed-window.ts'
+import { blank } from '../meters/meter.ts'
 import { ban } from '../meters/penalty.ts'
 import type { Draft, Ledger } from './ledger.ts'
 import { type Entry, type Reading, refuses, spends } from './store.ts'
@@ -61,7 +62,7 @@ function amend(ledger: Ledger, entry: Entry, draft: Draft): void {
       break
     case 'reset':
       if (meter.clear) meter.clear(state)
-      else draft.state = meter.blank(state.at)
+      else draft.state = blank(meter, state.at)
       break
     case 'grant':
       grant(state, amount)

@@ -1,5 +1,5 @@
 import { type Budget, resize } from '../meters/budget.ts'
-import { cell } from '../meters/meter.ts'
+import { blank, cell } from '../meters/meter.ts'
 import { BudgetMap } from './budget-map.ts'
 import type { Clock } from './clock.ts'
 import { Rows } from './rows.ts'
@@ -77,7 +77,7 @@ export class Ledger {
       const log = rows.logs.size === 0 ? undefined : rows.logs.get(draft.row)
       draft.state = meter.unpack(cells, offset + STATE_CELL, cell(cells, offset + AT_CELL), log)
     } else {
-      draft.state = meter.blank(now)
+      draft.state = blank(meter, now)
     }
     // Time never runs backwards for a meter, except that calendar periods follow the wall clock both ways.
     const to = table.followsWall ? now : Math.max(now, draft.state.at)

@@ -96,7 +96,8 @@ export function spends({ op, amount }: Entry, reading: Reading): boolean {
 }
 
 export function isAdmitted(entries: readonly Entry[], readings: readonly Reading[]): boolean {
-  return !entries.some((entry, i) => refuses(entry, readings[i] as Reading))
+  for (let i = 0; i < entries.length; i++) if (refuses(entries[i] as Entry, readings[i] as Reading)) return false
+  return true
 }
 
 /** The entry that changes what was spent at `at` by `change`, in either direction. */
