@@ -5,6 +5,7 @@ import { callerNumber, createContender } from './limiters.mjs'
 
 /** A look at the clock costs as much as a decision in memory, so it is taken only once in this many. */
 const SAMPLE_EVERY = 31
+const WARM_UP_DECISIONS = 25_000
 
 async function redisCpuSeconds(admin) {
   const info = await admin?.info('cpu')
@@ -47,7 +48,11 @@ export async function setUp(name, options) {
   }
 
   return {
-    warmUp: () => run(2 * roundMs),
+    async warmUp() {
+      // Until every caller has been seen, and the compiler has had enough calls to work with.
+      do await run(2 * roundMs)
+      while (turn < WARM_UP_DECISIONS)
+    },
     round: () => run(roundMs),
     async verify() {
       if (options.flood) return assert(refused > turn / 2, 'the flood was not refused')

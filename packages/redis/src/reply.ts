@@ -1,12 +1,12 @@
 import { blank, type Entry, type Observer, type Reading, resize } from '@headgate/core/internal'
 
-const HEADER_DOUBLES = 3
-/** In the place of a reading's wait. */
-const MARKS = { noRecord: -1, dated: -2, overridden: -3 }
+const HEADER_BYTES = 24
+/** The first byte of each part of a reading. */
+const PARTS = { noRecord: 0, narrow: 1, wide: 2, wait: 3, overridden: 4 }
 
-const cells = new Float64Array(8)
+const cells = new Float64Array(5)
 
-/** What the script returned. `main.lua` and `driver.lua` give the format. */
+/** What the script returned. `main.lua`, `driver.lua` and `record.lua` give the format. */
 export class Reply {
   readonly serial: number
   readonly redisNow: number
@@ -16,42 +16,54 @@ export class Reply {
 
   constructor(bytes: Buffer) {
     this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
-    this.serial = this.#next()
-    this.redisNow = this.#next()
-    this.#now = this.#next()
+    this.serial = this.#double()
+    this.redisNow = this.#double()
+    this.#now = this.#double()
   }
 
   get hasReadings(): boolean {
-    return this.#view.byteLength > HEADER_DOUBLES * 8
+    return this.#view.byteLength > HEADER_BYTES
   }
 
   /** Call it for each entry that was sent, in order. */
   read(entry: Entry, observe?: Observer): Reading {
     let { budget } = entry
-    let [at, overrideMs, waitMs] = [this.#now, 0, this.#next()]
-    if (waitMs === MARKS.overridden) {
-      budget = resize(budget, this.#next())
-      overrideMs = this.#next()
-      waitMs = this.#next()
+    let overrideMs = 0
+    let waitMs = 0
+    if (this.#takes(PARTS.overridden)) {
+      budget = resize(budget, this.#double())
+      overrideMs = this.#double()
     }
-    if (waitMs === MARKS.dated) {
-      at = this.#next()
-      waitMs = this.#next()
-    }
+    if (this.#takes(PARTS.wait)) waitMs = this.#double()
 
     const { meter } = budget
-    const hasRecord = waitMs !== MARKS.noRecord
-    for (let i = 0; hasRecord && i < meter.width; i++) cells[i] = this.#next()
-    const reading = {
-      budget,
-      state: hasRecord ? meter.unpack(cells, 0, at) : blank(meter, at),
-      waitMs: Math.max(0, waitMs),
-    }
+    const state = this.#takes(PARTS.noRecord) ? blank(meter, this.#now) : meter.unpack(cells, 0, this.#record())
+    const reading = { budget, state, waitMs }
     observe?.(entry, reading, overrideMs)
     return reading
   }
 
-  #next(): number {
+  /** Fills `cells`, and returns the record's time. */
+  #record(): number {
+    const view = this.#view
+    const start = this.#offset
+    if (view.getUint8(start) === PARTS.narrow) {
+      for (let i = 0; i < 3; i++) cells[i] = view.getUint32(start + 15 + 4 * i, true)
+      this.#offset += 27
+      return view.getUint32(start + 5, true) + view.getUint16(start + 9, true) * 2 ** 32
+    }
+    for (let i = 0; i < 5; i++) cells[i] = view.getFloat64(start + 25 + 8 * i, true)
+    this.#offset += 65
+    return view.getFloat64(start + 9, true)
+  }
+
+  #takes(part: number): boolean {
+    const isNext = this.#view.getUint8(this.#offset) === part
+    if (isNext) this.#offset++
+    return isNext
+  }
+
+  #double(): number {
     this.#offset += 8
     return this.#view.getFloat64(this.#offset - 8, true)
   }

@@ -12,11 +12,13 @@ import slidingCounter from './lua/meters/sliding-counter.lua'
 import slidingLog from './lua/meters/sliding-log.lua'
 import slots from './lua/meters/slots.lua'
 import override from './lua/override.lua'
+import record from './lua/record.lua'
 import upkeep from './lua/upkeep.lua'
 
 /** A meter goes by the name of its twin in the core. */
 const MODULES = {
   driver,
+  record,
   ledger,
   arithmetic,
   bucket,

@@ -1,23 +1,21 @@
--- The operations that do not depend on the rest of the decision. Returns the budget, the wait and the cells.
-return function(entry, meter, subject, budget, now, a, b, c, d, e)
-  -- `time` is when the amount was spent, or how long an override or a ban lasts.
+-- The operations that do not depend on the rest of the decision. Returns the wait and the cells.
+return function(entry, meter, budget, now, a, b, c, d, e)
+  -- `time` is when the amount was spent, or how long a ban lasts.
   local op, amount, time = entry.op, entry.amount, entry.time
   if op == 'charge' then
-    return budget, 0, meter.add(budget, now, amount, time, a, b, c)
+    return 0, meter.add(budget, now, amount, time, a, b, c)
   elseif op == 'refund' then
-    return budget, 0, meter.remove(budget, now, amount, time, a, b, c)
+    return 0, meter.remove(budget, now, amount, time, a, b, c)
   elseif op == 'strike' then
     -- Judged first, so that the sender can tell a block that this strike began from one already running.
-    return budget, meter.waitMs(budget, now, amount, a, b, c, d, e), meter.add(budget, now, amount, now, a, b, c, d, e)
+    return meter.waitMs(budget, now, amount, a, b, c, d, e), meter.add(budget, now, amount, now, a, b, c, d, e)
   elseif op == 'reset' and meter.clear then
-    return budget, 0, meter.clear(budget, a, b, c)
+    return 0, meter.clear(budget, a, b, c)
   elseif op == 'reset' then
-    return budget, 0, 0, 0, c and 0, d and 0, e and 0
+    return 0, 0, 0, 0, d and 0, e and 0
   elseif op == 'grant' then
-    return budget, 0, meter.grant(amount, a, b, c)
-  elseif op == 'override' then
-    return use('override').set(entry, subject, amount, time), 0, a, b, c
+    return 0, meter.grant(amount, a, b, c)
   elseif op == 'ban' then
-    return budget, 0, meter.ban(time, a, b, c)
+    return 0, meter.ban(time, a, b, c)
   end
 end

@@ -2,50 +2,47 @@
 --
 -- A state is its time and up to five cells, `a` to `e`, which only its meter understands.
 -- They stay in locals, since in Redis a table costs more than all the arithmetic.
-local ledger = use('ledger')
-local read, find, file, write = ledger.read, ledger.find, ledger.file, ledger.write
-local now, bytes, pack, byte, sub, KEYS = request.now, ARGV[1], struct.pack, string.byte, string.sub, KEYS
+local record, ledger = use('record'), use('ledger')
+local find, encode = record.find, record.encode
+local open, file, close, subjects = ledger.open, ledger.file, ledger.close, ledger.subjects
+local now, bytes, KEYS, unpack = request.now, ARGV[1], KEYS, struct.unpack
 
--- A reading is its wait and its cells. Marks in the place of the wait tell of anything unusual.
-local NO_RECORD, DATED, OVERRIDDEN = pack('<d', -1), -2, -3
+-- A reading is a record. Marks before it tell of a wait or an override, or stand in for a missing penalty record.
+local NO_RECORD, WAIT, OVERRIDDEN = '\0', 3, 4
 
--- Of the decision in hand: its subjects by place, and how many keys and readings came before it.
-local subjects, keysBefore, readingsBefore = {}, 1, 0
-local readings = {}
+local readings, readingsBefore, keysBefore = { request.header }, 1, 1
 
 -- Judges an entry, then the rest of its decision, and on the way back spends. Returns whether it is admitted.
 local function apply(entry, admitted)
   local subject, op, next = subjects[entry.place], entry.op, entry.next
-  local plain, i, from = subject[3] == 0
-  if op ~= 'guard' or not plain then
-    i, from = find(subject, entry.id)
-  end
-  -- Nearly every request checks for a penalty record, and nearly none has one.
-  if op == 'guard' and not from then
+  local plain = subject.plain
+  -- Nearly every request checks for a penalty record, and a plain subject has none.
+  if plain and op == 'guard' then
     readings[readingsBefore + entry.index] = NO_RECORD
     return next and apply(next, admitted) or not next and admitted
   end
 
-  local meter, logKey = loaded[entry.meter] or use(entry.meter), entry.logKey
+  local id, meter, logKey, budget = entry.id, loaded[entry.meter] or use(entry.meter), entry.logKey, entry
+  local from, after, at, a, b, c, d, e = find(subject.bytes, id, plain and entry.guess)
   if logKey then
     entry.log = KEYS[keysBefore + logKey]
   end
-  local budget = plain and entry or use('override').budgetOf(entry, subject)
-
-  local at, a, b, c, d, e = now
-  if from then
-    -- Time never runs backwards for a meter.
-    at = from > at and from or at
-    if not plain then
-      d, e = subject[i + 7], subject[i + 8]
-    end
-    a, b, c, d, e = meter.advance(budget, from, at, subject[i + 4], subject[i + 5], subject[i + 6], d, e)
+  if plain then
+    entry.guess = from
   else
-    a, b, c, d, e = meter.advance(budget, at, at, 0, 0, 0, 0, 0)
+    budget = use('override').budgetOf(entry, subject)
   end
 
   -- Reading a log drops its old entries, and that is a change.
-  local waitMs, changed = 0, logKey and from
+  local waitMs, changed = 0, logKey and at
+  if at then
+    -- Time never runs backwards for a meter.
+    local to = at > now and at or now
+    at, a, b, c, d, e = to, meter.advance(budget, at, to, a, b, c, d, e)
+  else
+    at, a, b, c, d, e = now, meter.advance(budget, now, now, 0, 0, 0, 0, 0)
+  end
+
   if op == 'take' or op == 'shadow' or op == 'check' or op == 'guard' then
     local amount = entry.amount
     local counts = amount > 0 and (plain or not budget.lifted)
@@ -55,43 +52,50 @@ local function apply(entry, admitted)
       admitted, next = apply(next, admitted), nil
     end
     if admitted and counts and waitMs == 0 and (op == 'take' or op == 'shadow') then
-      changed, a, b, c, d, e = true, meter.add(budget, at, amount, at, a, b, c, d, e)
+      changed, a, b, c = true, meter.add(budget, at, amount, at, a, b, c)
     end
+  elseif op == 'override' then
+    changed, budget = true, use('override').set(entry, subject)
   elseif op ~= 'read' then
-    changed, budget, waitMs, a, b, c, d, e = true, use('amend')(entry, meter, subject, budget, at, a, b, c, d, e)
-  end
-  if changed then
-    file(subject, i, entry.id, at, meter.keepMs(budget, at, a, b, c, d, e), a, b, c, d, e)
+    changed, waitMs, a, b, c, d, e = true, use('amend')(entry, meter, budget, at, a, b, c, d, e)
   end
 
-  local reading = pack(e and '<dddddd' or c and '<dddd' or '<ddd', waitMs, a, b, c, d, e)
-  if at > now then
-    reading = pack('<dd', DATED, at) .. reading
+  local keepMs = changed and meter.keepMs(budget, at, a, b, c, d, e) or 0
+  local reading = encode(id, at, keepMs, a, b, c, d, e)
+  if changed and (from or keepMs > 0) then
+    file(subject, id, keepMs > 0 and reading or '', at + keepMs, from, after)
+  end
+
+  if waitMs > 0 then
+    reading = struct.pack('<Bd', WAIT, waitMs) .. reading
   end
   if budget ~= entry then
-    reading = pack('<ddd', OVERRIDDEN, budget.override, budget.overrideMs) .. reading
+    reading = struct.pack('<Bdd', OVERRIDDEN, budget.override, budget.overrideMs) .. reading
   end
   readings[readingsBefore + entry.index] = reading
   -- Only an entry that does not depend on the rest comes here with some still to go.
   if next then
+    ledger.settle(subject)
     return apply(next, admitted)
   end
   return admitted
 end
 
-local plans, fields, position, size = request.plans, {}, request.position, #bytes
+local plans, position, size = request.plans, request.position, #bytes
 while position <= size do
-  local plan = plans[byte(bytes, position)]
-  local places = plan.places
-  for place = 1, places do
-    local field = sub(bytes, position + 1, position + 14)
-    position, fields[place], subjects[place] = position + 14, field, read(KEYS[keysBefore + place], field)
+  local number, field
+  number, field, position = unpack('Bc14', bytes, position)
+  local plan = plans[number]
+  open(1, KEYS[keysBefore + 1], field)
+  for place = 2, plan.places do
+    field, position = unpack('c14', bytes, position)
+    open(place, KEYS[keysBefore + place], field)
   end
   apply(plan.first, true)
-  for place = 1, places do
-    write(KEYS[keysBefore + place], fields[place], subjects[place])
+  for place = 1, plan.places do
+    close(subjects[place])
   end
-  position, keysBefore, readingsBefore = position + 1, keysBefore + plan.keys, readingsBefore + plan.size
+  keysBefore, readingsBefore = keysBefore + plan.keys, readingsBefore + plan.size
 end
 
 return table.concat(readings)

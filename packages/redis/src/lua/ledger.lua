@@ -1,67 +1,63 @@
--- A subject is one MessagePack array, in one field of a hash that it shares with others. Times count from `base`.
+-- The subjects of the decision in hand, from reading them to writing them back.
 --
---   base, how long the hash is sure to last, 1 if there is an override or a penalty record,
---   then for each record: counter id, width, the time of its state, how long to keep it, and `width` cells
---
--- An override is a record under its counter's id, negated. Its one cell is the count.
-local now, call, decode, encode = request.now, redis.call, cmsgpack.unpack, cmsgpack.pack
+-- A subject is `plain` while all of its records are narrow and none has come, gone or outgrown its hash's expiry.
+-- Then it is written as it is. Any other change goes through `upkeep`.
+local record = use('record')
+local put, call, unpack = record.put, redis.call, struct.unpack
 
--- For each subject that has changed, whether it needs `upkeep`.
-local changes = {}
+local NARROW_SIZE = 27
+local NO_SUBJECT = '\0\0\0\0\0\0\0\0\0'
+
+-- By place. Each decision uses the same tables again.
+local subjects = {}
+
+-- A decision mostly rewrites neighbours, last first. They are gathered in a `run`, and go into the bytes in one piece.
+local function settle(subject)
+  if subject.run then
+    subject.bytes, subject.run = put(subject.bytes, subject.run, subject.runFrom, subject.runAfter), false
+  end
+end
 
 return {
-  read = function(key, field)
-    local packed = call('HGET', key, field)
-    return packed and decode(packed) or { now, 0, 0 }
+  subjects = subjects,
+  settle = settle,
+
+  open = function(place, key, field)
+    local subject, bytes = subjects[place], call('HGET', key, field) or NO_SUBJECT
+    local hasWide, lastsUntil = unpack('<Bd', bytes)
+    if not subject then
+      subject = { key = 0, field = 0, bytes = 0, plain = 0, lastsUntil = 0, changed = 0, run = false, runFrom = 0, runAfter = 0 }
+      subjects[place] = subject
+    end
+    subject.key, subject.field, subject.bytes = key, field, bytes
+    subject.plain, subject.lastsUntil, subject.changed = hasWide == 0, lastsUntil, false
   end,
 
-  -- Where a counter's record is and, unless it has expired, the time of its state.
-  find = function(subject, id)
-    local i, found = 4, subject[4]
-    while found ~= id do
-      if not found then
-        return
+  -- Replaces a counter's record, which was between `from` and `after` if there was one. Empty bytes remove it.
+  file = function(subject, id, bytes, expiry, from, after)
+    subject.changed = true
+    if not (subject.plain and from and #bytes == NARROW_SIZE and expiry <= subject.lastsUntil) then
+      settle(subject)
+      subject.bytes, subject.plain = put(subject.bytes, bytes, record.find(subject.bytes, id)), false
+    elseif subject.run and subject.runFrom == after then
+      subject.run, subject.runFrom = bytes .. subject.run, from
+    else
+      if subject.run then
+        settle(subject)
       end
-      i = i + 4 + subject[i + 1]
-      found = subject[i]
+      subject.run, subject.runFrom, subject.runAfter = bytes, from, after
     end
-    local at = subject[1] + subject[i + 2]
-    return i, at + subject[i + 3] > now and at
   end,
 
-  -- Files a state in the record at `i`, or in a new one.
-  file = function(subject, i, id, at, keepMs, a, b, c, d, e)
-    local isNew = not i
-    if isNew then
-      i = #subject + 1
-      subject[i] = id
-      subject[i + 1] = e and 5 or c and 3 or b and 2 or 1
+  close = function(subject)
+    if not subject.changed then
+      return
     end
-    at = (keepMs > 0 and at or now) - subject[1]
-    subject[i + 2] = at
-    subject[i + 3] = keepMs
-    subject[i + 4] = a
-    if b then
-      subject[i + 5] = b
-      if c then
-        subject[i + 6] = c
-        if e then
-          subject[i + 7] = d
-          subject[i + 8] = e
-        end
-      end
-    end
-    -- Overrides and penalty records are the ones that may have been permanent.
-    local needsUpkeep = isNew or keepMs == 0 or at + keepMs > subject[2] or e or not b
-    changes[subject] = needsUpkeep or changes[subject] or false
-  end,
-
-  write = function(key, field, subject)
-    local needsUpkeep = changes[subject]
-    if needsUpkeep then
-      use('upkeep')(key, field, subject)
-    elseif needsUpkeep == false then
-      call('HSET', key, field, encode(subject))
+    settle(subject)
+    if subject.plain then
+      call('HSET', subject.key, subject.field, subject.bytes)
+    else
+      use('upkeep')(subject.key, subject.field, subject.bytes)
     end
   end,
 }

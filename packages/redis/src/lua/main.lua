@@ -4,15 +4,15 @@
 -- gets that reply. So does an empty one with the same serial, which is how a sender learns whether a batch ran and,
 -- if it did not, makes sure that it never will.
 --
--- A reply is little-endian doubles: the serial, Redis's time, the time of the decisions, and the readings.
+-- A reply is three little-endian doubles (the serial, Redis's time, the time of the decisions) and then the readings.
 local TRY_AGAIN = 0
 
 local bytes, lane = ARGV[1], KEYS[1]
 local serial, deadline, now, graceMs, planCount, laneMs, position = struct.unpack('<ddddBs', bytes)
 
-local latest = redis.call('GET', lane)
-if latest and struct.unpack('<d', latest) >= serial then
-  return latest
+local latest = redis.call('GETRANGE', lane, '0', '7')
+if latest ~= '' and struct.unpack('<d', latest) >= serial then
+  return redis.call('GET', lane)
 end
 
 local time = redis.call('TIME')
@@ -47,7 +47,7 @@ if not timely then
   return struct.pack('<ddd', TRY_AGAIN, redisNow, now)
 end
 
-request = { now = now, graceMs = graceMs, plans = plans, position = position }
-local reply = struct.pack('<ddd', serial, redisNow, now) .. load('driver')
+request = { now = now, graceMs = graceMs, plans = plans, position = position, header = struct.pack('<ddd', serial, redisNow, now) }
+local reply = load('driver')
 redis.call('SET', lane, reply, 'PX', laneMs)
 return reply

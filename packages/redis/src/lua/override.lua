@@ -1,4 +1,4 @@
-local ledger = use('ledger')
+local record = use('record')
 local MAX_COUNT = 999999999999999
 
 -- The twin of `resize`: another count, with the burst scaled to match.
@@ -22,18 +22,18 @@ local override = {}
 
 -- The entry's budget, or what the subject's override makes of it.
 function override.budgetOf(entry, subject)
-  local i, at = ledger.find(subject, -entry.id)
+  local position, _, at, count = record.find(subject.bytes, -entry.id)
   if not at then
     return entry
   end
-  local budget = resize(entry, subject[i + 4])
-  budget.override, budget.overrideMs = subject[i + 4], at + subject[i + 3] - request.now
+  local budget, keepMs = resize(entry, count), select(4, record.read(subject.bytes, position))
+  budget.override, budget.overrideMs = count, at + keepMs - request.now
   return setmetatable(budget, { __index = entry })
 end
 
--- Sets the subject's own count for `forMs`; 0 removes it. Returns the budget from now on.
-function override.set(entry, subject, count, forMs)
-  ledger.file(subject, (ledger.find(subject, -entry.id)), -entry.id, request.now, forMs, count)
+-- Makes the entry's amount the subject's count, for the entry's time; 0 removes it. Returns the budget from now on.
+function override.set(entry, subject)
+  use('ledger').file(subject, -entry.id, record.encode(-entry.id, request.now, entry.time, entry.amount, 0, 0, 0, 0))
   return override.budgetOf(entry, subject)
 end
 

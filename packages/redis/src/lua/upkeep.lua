@@ -1,38 +1,33 @@
--- Writes a subject that has gained or lost a record, or must last longer than its hash is sure to.
+-- Writes a subject that has gained or lost a record, has a wide one, or must last longer than its hash is sure to.
 --
 -- Before Redis 7.4 a field cannot expire by itself. So a hash lives as long as its longest-lived subject,
 -- and whatever makes it grow or last also clears out a few subjects that have expired.
+local record = use('record')
 local now, graceMs = request.now, request.graceMs
 -- Expiry is rounded up to this, so that a busy subject seldom comes here.
 local GRAIN_MS = 10000
 local SWEPT_PER_WRITE = '3'
-local PENALTY_WIDTH = 5
 local MISSING, PERMANENT = -2, -1
 
--- The subject without its expired records. Nothing if that leaves none.
+-- The subject without its expired records, and until when it must last. Nothing if that leaves none.
 local function tidied(subject)
-  local kept, latest, i = { now, 0, 0 }, now, 4
-  while subject[i] do
-    local at, size = subject[1] + subject[i + 2], 4 + subject[i + 1]
-    local expiry = at + subject[i + 3]
-    if expiry > now then
-      local start = #kept + 1
-      for offset = 0, size - 1 do
-        kept[start + offset] = subject[i + offset]
-      end
-      kept[start + 2] = at - now
-      kept[3] = (subject[i] < 0 or subject[i + 1] == PENALTY_WIDTH) and 1 or kept[3]
-      latest = expiry > latest and expiry or latest
+  local kept, hasWide, latest, position = '', 0, now, record.FIRST
+  while position < #subject do
+    local after, _, at, keepMs, _, _, _, wide = record.read(subject, position)
+    if at + keepMs > now then
+      kept, hasWide = kept .. string.sub(subject, position, after - 1), wide and 1 or hasWide
+      latest = math.max(latest, at + keepMs)
     end
-    i = i + size
+    position = after
   end
-  kept[2] = math.ceil(latest / GRAIN_MS) * GRAIN_MS - now
-  return kept[4] and kept
+  if latest > now then
+    local lastsUntil = math.ceil(latest / GRAIN_MS) * GRAIN_MS
+    return struct.pack('<Bd', hasWide, lastsUntil) .. kept, lastsUntil
+  end
 end
 
-local function expiryOf(packed)
-  local subject = cmsgpack.unpack(packed)
-  return subject[1] + subject[2]
+local function expiryOf(subject)
+  return (struct.unpack('<d', subject, 2))
 end
 
 local function keep(key, ms)
@@ -52,13 +47,13 @@ local function sweep(key)
   end
 end
 
-local function write(key, field, subject)
+local function write(key, field, subject, ms)
   local ttl = redis.call('PTTL', key)
-  local grew = redis.call('HSET', key, field, cmsgpack.pack(subject)) == 1
+  local grew = redis.call('HSET', key, field, subject) == 1
   -- With half the grace left, the hash lasts long enough as it is.
-  local extended = ttl ~= PERMANENT and ttl < subject[2] + graceMs / 2
+  local extended = ttl ~= PERMANENT and ttl < ms + graceMs / 2
   if extended then
-    keep(key, subject[2])
+    keep(key, ms)
   end
   if ttl ~= MISSING and (grew or extended or ttl == PERMANENT) then
     sweep(key)
@@ -66,18 +61,18 @@ local function write(key, field, subject)
 end
 
 return function(key, field, before)
-  local subject = tidied(before)
+  local subject, lastsUntil = tidied(before)
   if subject then
-    write(key, field, subject)
+    write(key, field, subject, lastsUntil - now)
   else
     redis.call('HDEL', key, field)
   end
 
   -- Something permanent has left the hash, which gets an expiry again unless there is more.
-  if before[2] == math.huge and not (subject and subject[2] == math.huge) then
+  if expiryOf(before) == math.huge and lastsUntil ~= math.huge then
     local latest = now
-    for _, packed in ipairs(redis.call('HVALS', key)) do
-      latest = math.max(latest, expiryOf(packed))
+    for _, other in ipairs(redis.call('HVALS', key)) do
+      latest = math.max(latest, expiryOf(other))
     end
     keep(key, latest - now)
   end

@@ -6,7 +6,7 @@ local function endOf(budget, at)
   if not boundaries then
     return at - at % budget.windowMs + budget.windowMs
   end
-  for i = 1, #boundaries do
+  for i = at < boundaries[2] and 1 or 3, 4 do
     if at < boundaries[i] then
       return boundaries[i]
     end
