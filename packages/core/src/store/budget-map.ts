@@ -19,7 +19,9 @@ export class BudgetMap<T> {
       byKind = { id: undefined, ip: undefined, org: undefined, custom: undefined, all: undefined }
       this.#byId.set(key.budget.id, byKind)
     }
-    const value = byKind[key.kind] ?? this.#create(key)
+    const known = byKind[key.kind]
+    if (known) return known
+    const value = this.#create(key)
     byKind[key.kind] = value
     return value
   }

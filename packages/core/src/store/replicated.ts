@@ -1,6 +1,7 @@
 import type { MaybePromise } from '../maybe-async.ts'
 import { bucket } from '../meters/bucket.ts'
-import { type Account, Backlog } from './backlog.ts'
+import type { Account } from './account.ts'
+import { Backlog } from './backlog.ts'
 import type { Central, Observer } from './central.ts'
 import { applyTo } from './driver.ts'
 import { Ledger } from './ledger.ts'
@@ -9,6 +10,7 @@ import {
   type Entry,
   isAdmitted,
   isCorrection,
+  type Key,
   type Reading,
   type Store,
   type StoreListener,
@@ -62,14 +64,16 @@ export class ReplicatedStore implements Store {
     return this.central.apply(entries, this.#observe)
   }
 
-  applyLocally(entries: readonly Entry[]): Reading[] {
+  /** `accounts` are the entries' own, where the caller has looked them up already. */
+  applyLocally(entries: readonly Entry[], accounts?: readonly Account[]): Reading[] {
     const readings = applyTo(this.#mirror, entries)
     if (!isAdmitted(entries, readings)) return readings
-    entries.forEach((entry, i) => {
+    for (let i = 0; i < entries.length; i++) {
+      const entry = entries[i] as Entry
       const reading = readings[i] as Reading
-      if (spends(entry, reading)) this.#owe(entry, entry.amount, reading.state.at)
+      if (spends(entry, reading)) this.#owe(entry, entry.amount, reading.state.at, accounts?.[i])
       else if (isCorrection(entry)) this.#owe(entry, changeOf(entry), entry.at ?? reading.state.at)
-    })
+    }
     return readings
   }
 
@@ -110,8 +114,7 @@ export class ReplicatedStore implements Store {
   /** Brings the mirror up to date on these keys, as far as the central store answers. */
   protected refresh(accounts: readonly Account[]): Promise<void> {
     return inPieces(accounts, async (piece) => {
-      const keys = piece.map(({ key }) => key).filter((key) => this.central.reaches(key))
-      const reads = keys.map((key): Entry => ({ ...key, op: 'read', amount: 0 }))
+      const reads = piece.filter((key) => this.central.reaches(key)).map(readOf)
       if (reads.length > 0) await this.central.apply(reads, this.#observe).catch(() => {})
     })
   }
@@ -125,7 +128,7 @@ export class ReplicatedStore implements Store {
   protected async send(accounts: readonly (Account | undefined)[]): Promise<void> {
     const entries: Entry[] = []
     for (const account of accounts) {
-      if (!account?.unsent.length || !this.central.reaches(account.key)) continue
+      if (!account?.owes || !this.central.reaches(account)) continue
       account.drainInto(entries, this.#stillCounting(account))
       this.backlog.owing.delete(account)
       this.settled(account)
@@ -166,15 +169,14 @@ export class ReplicatedStore implements Store {
     if (unacknowledged !== 0) applyTo(this.#mirror, [correction(entry, unacknowledged, reading.state.at)])
   }
 
-  #owe(entry: Entry, amount: number, at: number): void {
-    const account = this.backlog.open(entry, at)
+  #owe(entry: Entry, amount: number, at: number, known?: Account): void {
+    const account = known ?? this.backlog.open(entry, at)
     if (!account) {
       this.#warnOfLoss()
       return
     }
-    if (account.unsent.length === 0) this.backlog.owing.add(account)
-    else account.prune(at)
-    if (account.key.budget !== entry.budget) account.key = { ...account.key, budget: entry.budget }
+    if (!account.owes) this.backlog.owing.add(account)
+    account.budget = entry.budget
     account.overdue ||= !this.central.up
     account.add(amount, at)
   }
@@ -188,9 +190,8 @@ export class ReplicatedStore implements Store {
 
   /** A bucket went on draining through the outage, and charging what has drained would punish the caller for it. */
   #stillCounting(account: Account): number {
-    const { key } = account
-    if (key.budget.meter.name !== bucket.name || !this.isOverdue(account)) return Infinity
-    const { budget, state } = applyTo(this.#mirror, [{ ...key, op: 'read', amount: 0 }])[0] as Reading
+    if (account.budget.meter.name !== bucket.name || !this.isOverdue(account)) return Infinity
+    const { budget, state } = applyTo(this.#mirror, [readOf(account)])[0] as Reading
     return budget.capacity - budget.meter.remaining(state, budget)
   }
 
@@ -200,6 +201,10 @@ export class ReplicatedStore implements Store {
     const message = `The backlog for ${this.description} is full. Usage of further callers will not be written back.`
     for (const listener of this.#listeners) listener({ type: 'warning', code: 'BACKLOG_FULL', message })
   }
+}
+
+function readOf({ budget, kind, subject }: Key): Entry {
+  return { op: 'read', budget, kind, subject, amount: 0 }
 }
 
 function changeOf({ op, amount }: Entry): number {

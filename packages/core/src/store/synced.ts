@@ -4,7 +4,7 @@ import type { Duration } from '../config/types.ts'
 import { invalidArgument } from '../errors.ts'
 import type { MaybePromise } from '../maybe-async.ts'
 import { MAX_TIMER_MS } from '../timers.ts'
-import type { Account } from './backlog.ts'
+import type { Account } from './account.ts'
 import type { Central } from './central.ts'
 import { ReplicatedStore } from './replicated.ts'
 import { type Entry, isAdmitted, type Reading, type Store } from './store.ts'
@@ -38,8 +38,9 @@ class SyncedStore extends ReplicatedStore {
   readonly #intervalMs: number
   readonly #allowance: number
   /** Keys decided on in this round that owe nothing, and so would not be refreshed by sending. */
-  readonly #consulted = new Set<Account>()
-  #round = 0
+  #consulted: Account[] = []
+  /** Starts late enough that an account never heard of, whose round is 0, is stale. */
+  #round = FRESH_ROUNDS + 1
   #syncing = false
   #timer: NodeJS.Timeout | undefined
 
@@ -50,25 +51,29 @@ class SyncedStore extends ReplicatedStore {
   }
 
   override apply(entries: readonly Entry[]): MaybePromise<Reading[]> {
-    const accounts: Account[] = []
+    const accounts = new Array<Account>(entries.length)
     let heardInRound = this.#round
-    for (const entry of entries) {
+    for (let i = 0; i < entries.length; i++) {
+      const entry = entries[i] as Entry
       const account = isLocal(entry) ? this.backlog.find(entry) : undefined
       const amount = entry.op === 'check' ? 0 : entry.amount
       if (!account || account.unacknowledged + amount > this.#allowance) return super.apply(entries)
       heardInRound = Math.min(heardInRound, account.heardInRound)
-      accounts.push(account)
+      accounts[i] = account
     }
     const age = this.#round - heardInRound
     if (age > FRESH_ROUNDS) return super.apply(entries)
 
-    const readings = this.applyLocally(entries)
+    const readings = this.applyLocally(entries, accounts)
     if (age > FRESH_ROUNDS_TO_REFUSE && !isAdmitted(entries, readings)) return super.apply(entries)
 
     let exhausted = false
     for (const account of accounts) {
-      if (account.unsent.length === 0) this.#consulted.add(account)
-      else exhausted ||= account.unacknowledged >= this.#allowance
+      if (account.owes) exhausted ||= account.unacknowledged >= this.#allowance
+      else if (!account.consulted) {
+        account.consulted = true
+        this.#consulted.push(account)
+      }
     }
     // Sent now, the answer is likely back before the caller is.
     if (exhausted) void this.send(accounts)
@@ -87,8 +92,8 @@ class SyncedStore extends ReplicatedStore {
     return account
   }
 
-  protected override isOverdue({ overdue, unsent }: Account): boolean {
-    return overdue || this.now() - (unsent[0]?.at ?? Infinity) > FRESH_ROUNDS * this.#intervalMs
+  protected override isOverdue({ overdue, at }: Account): boolean {
+    return overdue || this.now() - at > FRESH_ROUNDS * this.#intervalMs
   }
 
   /** An account also says how fresh its reading is, so it stays until that has run out. */
@@ -101,8 +106,9 @@ class SyncedStore extends ReplicatedStore {
     if (this.backlog.all.size === 0) this.#stop()
     if (this.#syncing) return
     this.#syncing = true
-    const consulted = [...this.#consulted]
-    this.#consulted.clear()
+    const consulted = this.#consulted
+    this.#consulted = []
+    for (const account of consulted) account.consulted = false
     await Promise.all([this.flush(), this.refresh(consulted)])
     this.#syncing = false
   }
