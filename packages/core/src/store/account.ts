@@ -1,11 +1,17 @@
 import type { Budget } from '../meters/budget.ts'
-import { correction, type Entry, type Key, type SubjectKind } from './store.ts'
+import type { Entry, Key, SubjectKind } from './store.ts'
 
 /** What was spent in one period, from `at` on. */
 interface Sum {
   period: number
   at: number
   amount: number
+}
+
+/** A correction that settles part of an account. */
+export interface Payment extends Entry {
+  /** Unset once the payment is acknowledged. */
+  account: Account | undefined
 }
 
 /** What this process has spent of one key that the central store has yet to hear about. */
@@ -15,6 +21,8 @@ export class Account implements Key, Sum {
   readonly subject: string
   /** Spent here and not yet acknowledged, whether sent or not. */
   unacknowledged = 0
+  /** Payments sent and not yet acknowledged. Their amounts may add up to nothing. */
+  inFlight = 0
   /** Whether it has anything unsent. */
   owes = false
   /** Whether any of that was spent during an outage. */
@@ -65,12 +73,16 @@ export class Account implements Key, Sum {
     this.owes = false
   }
 
-  /** Empties the unsent sums into entries, oldest first, none for more than `atMost`. */
-  drainInto(entries: Entry[], atMost: number): void {
+  /** Empties the unsent sums into payments, oldest first, none for more than `atMost`. */
+  drainInto(payments: Payment[], atMost: number): void {
+    const { budget, kind, subject } = this
     for (const { at, amount } of this.#earlier ? [...this.#earlier, this] : [this]) {
       const sent = Math.min(amount, atMost)
       this.unacknowledged -= amount - sent
-      if (sent !== 0) entries.push(correction(this, sent, at))
+      const op = sent < 0 ? 'refund' : 'charge'
+      if (sent === 0) continue
+      this.inFlight++
+      payments.push({ op, budget, kind, subject, amount: Math.abs(sent), at, account: this })
     }
     this.#earlier = undefined
     this.owes = false

@@ -31,7 +31,7 @@ export class Backlog {
   }
 
   closeIfSettled(account: Account): void {
-    if (account.unacknowledged !== 0 || account.owes || !this.all.delete(account)) return
+    if (account.unacknowledged !== 0 || account.owes || account.inFlight > 0 || !this.all.delete(account)) return
     this.#accounts.of(account).delete(account.subject)
     this.owing.delete(account)
   }

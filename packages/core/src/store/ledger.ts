@@ -111,8 +111,9 @@ export class Ledger {
     if (budget === key.budget && !this.mayHold(budget) && budget.meter.keepMs(state, budget) === 0) return
     this.#now.steady = state.at
     this.#sizeAtBegin = this.#shelves.size
-    this.override(key, budget.lifted ? Infinity : budget.count, budget === key.budget ? 0 : overrideMs)
-    const draft: Draft = { budget, state, waitMs, table: this.#tables.of(key), shelf: undefined, row: 0 }
+    const table = this.#tables.of(key)
+    if (overrideMs > 0 || table.overrides) this.override(key, budget.lifted ? Infinity : budget.count, overrideMs)
+    const draft: Draft = { budget, state, waitMs, table, shelf: undefined, row: 0 }
     draft.table.locate(key.subject, state.at, draft)
     this.write(key, draft)
     this.end()

@@ -1,6 +1,6 @@
 import type { MaybePromise } from '../maybe-async.ts'
 import { bucket } from '../meters/bucket.ts'
-import type { Account } from './account.ts'
+import type { Account, Payment } from './account.ts'
 import { Backlog } from './backlog.ts'
 import type { Central, Observer } from './central.ts'
 import { applyTo } from './driver.ts'
@@ -20,6 +20,8 @@ import {
 const MIRROR_KEYS = 250_000
 /** A long backlog goes out a piece at a time, or sending it would look like another outage. */
 const ACCOUNTS_PER_PIECE = 256
+
+const DONE = Promise.resolve()
 
 /**
  * A central store, with a mirror of its last readings and a backlog of what was decided without it.
@@ -120,31 +122,21 @@ export class ReplicatedStore implements Store {
   }
 
   /** Sends what is owed on these keys, so that the central store counts it before whatever is sent next. */
-  #sendOwed(keys: readonly Entry[]): Promise<void> {
+  #sendOwed(keys: readonly Entry[]): Promise<unknown> {
     return this.send(keys.map((key) => this.backlog.find(key)))
   }
 
   /** Never rejects: a correction that the central store has accepted is its own to deliver. */
-  protected async send(accounts: readonly (Account | undefined)[]): Promise<void> {
-    const entries: Entry[] = []
+  protected send(accounts: readonly (Account | undefined)[]): Promise<unknown> {
+    const payments: Payment[] = []
     for (const account of accounts) {
       if (!account?.owes || !this.central.reaches(account)) continue
-      account.drainInto(entries, this.#stillCounting(account))
+      account.drainInto(payments, this.#stillCounting(account))
       this.backlog.owing.delete(account)
       this.settled(account)
     }
-    if (entries.length === 0) return
-
-    const unanswered = new Set(entries)
-    try {
-      await this.central.apply(entries, (entry, reading, overrideMs) => {
-        unanswered.delete(entry)
-        this.#acknowledge(entry)
-        this.#observe(entry, reading, overrideMs)
-      })
-    } catch {
-      for (const entry of unanswered) this.#acknowledge(entry)
-    }
+    if (payments.length === 0) return DONE
+    return this.central.apply(payments, this.#observe).catch(() => payments.map(this.#acknowledge))
   }
 
   /** Called when an account may have nothing left to track. */
@@ -158,13 +150,15 @@ export class ReplicatedStore implements Store {
   }
 
   /** Called with each key that the central store reports on. Returns its account, if it has one. */
-  protected heard(entry: Entry, _at: number): Account | undefined {
-    return this.backlog.find(entry)
+  protected heard(entry: Entry, _at: number, account: Account | undefined): Account | undefined {
+    return account ?? this.backlog.find(entry)
   }
 
   /** Makes the mirror the central reading, plus whatever that reading cannot know of yet. */
   readonly #observe: Observer = (entry, reading, overrideMs) => {
-    const unacknowledged = this.heard(entry, reading.state.at)?.unacknowledged ?? 0
+    const account = this.heard(entry, reading.state.at, (entry as Payment).account)
+    this.#acknowledge(entry as Payment)
+    const unacknowledged = account?.unacknowledged ?? 0
     this.#mirror.copy(entry, reading, overrideMs)
     if (unacknowledged !== 0) applyTo(this.#mirror, [correction(entry, unacknowledged, reading.state.at)])
   }
@@ -181,10 +175,12 @@ export class ReplicatedStore implements Store {
     account.add(amount, at)
   }
 
-  #acknowledge(entry: Entry): void {
-    const account = this.backlog.find(entry)
+  readonly #acknowledge = (payment: Payment): void => {
+    const { account } = payment
     if (!account) return
-    account.unacknowledged -= changeOf(entry)
+    payment.account = undefined
+    account.inFlight--
+    account.unacknowledged -= changeOf(payment)
     this.settled(account)
   }
 
@@ -211,6 +207,6 @@ function changeOf({ op, amount }: Entry): number {
   return op === 'refund' ? -amount : amount
 }
 
-async function inPieces(accounts: readonly Account[], handle: (piece: Account[]) => Promise<void>): Promise<void> {
+async function inPieces(accounts: readonly Account[], handle: (piece: Account[]) => Promise<unknown>): Promise<void> {
   for (let i = 0; i < accounts.length; i += ACCOUNTS_PER_PIECE) await handle(accounts.slice(i, i + ACCOUNTS_PER_PIECE))
 }

@@ -85,8 +85,8 @@ class SyncedStore extends ReplicatedStore {
     this.#stop()
   }
 
-  protected override heard(entry: Entry, at: number): Account | undefined {
-    const account = this.backlog.open(entry, at)
+  protected override heard(entry: Entry, at: number, known: Account | undefined): Account | undefined {
+    const account = known ?? this.backlog.open(entry, at)
     if (account) account.heardInRound = this.#round
     this.#timer ??= setInterval(() => void this.#sync(), this.#intervalMs).unref()
     return account
