@@ -1,16 +1,11 @@
-
+declare function createFetch(options?: FetchOptions): typeof globalThis.fetch;
+declare function parseRateLimit(headers: HeaderSource): RateLimitInfo;
+declare function throttle<This, Args extends unknown[], Result>(fn: (this: This, ...args: Args) => Result, rate: string | SharedLimiter, options?: ThrottleOptions): (this: This, ...args: Args) => Promise<Awaited<Result>>;
+export { type FetchOptions, type HeaderSource, type RateLimitInfo, type Retry, type SharedLimiter, type ThrottleOptions, createFetch, parseRateLimit, throttle };
 interface Admission {
   readonly allowed: boolean;
   release?(): unknown;
 }
-
-interface SharedLimiter {
-  acquire(caller: string, options: {
-    maxWait: number;
-    signal: AbortSignal | undefined;
-  }): Promise<Admission>;
-}
-
 interface FetchOptions {
   retries?: number | undefined;
   maxWait?: string | number | undefined;
@@ -21,6 +16,12 @@ interface FetchOptions {
   fetch?: typeof globalThis.fetch | undefined;
   onRetry?: ((retry: Retry) => unknown) | undefined;
 }
+interface RateLimitInfo {
+  limit?: number;
+  remaining?: number;
+  resetMs?: number;
+  retryAfterMs?: number;
+}
 interface Retry {
   readonly url: string;
   readonly method: string;
@@ -28,22 +29,16 @@ interface Retry {
   readonly waitMs: number;
   readonly response: Response;
 }
-declare function createFetch(options?: FetchOptions): typeof globalThis.fetch;
-
-interface RateLimitInfo {
-  limit?: number;
-  remaining?: number;
-  resetMs?: number;
-  retryAfterMs?: number;
+interface SharedLimiter {
+  acquire(caller: string, options: {
+    maxWait: number;
+    signal: AbortSignal | undefined;
+  }): Promise<Admission>;
 }
-type HeaderSource = {
-  get(name: string): unknown;
-} | Readonly<Record<string, unknown>>;
-declare function parseRateLimit(headers: HeaderSource): RateLimitInfo;
-
 interface ThrottleOptions {
   signal?: AbortSignal | undefined;
   maxQueue?: number | undefined;
 }
-declare function throttle<This, Args extends unknown[], Result>(fn: (this: This, ...args: Args) => Result, rate: string | SharedLimiter, options?: ThrottleOptions): (this: This, ...args: Args) => Promise<Awaited<Result>>;
-export { type FetchOptions, type HeaderSource, type RateLimitInfo, type Retry, type SharedLimiter, type ThrottleOptions, createFetch, parseRateLimit, throttle };
+type HeaderSource = {
+  get(name: string): unknown;
+} | Readonly<Record<string, unknown>>;

@@ -1,6 +1,4 @@
-import { ConfigInput, Decision, Limiter } from "@headgate/core";
-import { NextFunction, Request, Response } from "express";
-
+declare function rateLimit<Text extends string = string>(config: ConfigInput<Request, Text> | Limiter<Request>): RateLimitMiddleware;
 declare global {
   namespace Express {
     interface Request {
@@ -8,9 +6,10 @@ declare global {
     }
   }
 }
+export { RateLimitMiddleware, rateLimit };
+import { ConfigInput, Decision, Limiter } from "@headgate/core";
+import { NextFunction, Request, Response } from "express";
 interface RateLimitMiddleware {
   <Params, ResBody, ReqBody, Query>(request: Request<Params, ResBody, ReqBody, Query>, response: Response<ResBody>, next: NextFunction): void;
   readonly limiter: Limiter<Request>;
 }
-declare function rateLimit<Text extends string = string>(config: ConfigInput<Request, Text> | Limiter<Request>): RateLimitMiddleware;
-export { RateLimitMiddleware, rateLimit };

@@ -1,11 +1,4 @@
-import { Config, Decision, Limit, Limiter, Rule } from "@headgate/core";
-import { FastifyPluginAsync, FastifyRequest as FastifyRequest$1 } from "fastify";
-
-
-type RateLimitOptions = (Config<FastifyRequest$1> | Exclude<Limit<FastifyRequest$1>, string> | {
-  limiter: Limiter<FastifyRequest$1>;
-}) & {hook?: "onRequest" | "preParsing" | "preValidation" | "preHandler" | undefined;
-};
+declare const rateLimit: FastifyPluginAsync<RateLimitOptions>;
 declare module "fastify" {
   interface FastifyInstance {
     limiter: Limiter<FastifyRequest>;
@@ -17,5 +10,10 @@ declare module "fastify" {
     rateLimit?: Rule<FastifyRequest> | undefined;
   }
 }
-declare const rateLimit: FastifyPluginAsync<RateLimitOptions>;
 export { type RateLimitOptions, rateLimit as default, rateLimit };
+import { Config, Decision, Limit, Limiter, Rule } from "@headgate/core";
+import { FastifyPluginAsync, FastifyRequest as FastifyRequest$1 } from "fastify";
+type RateLimitOptions = (Config<FastifyRequest$1> | Exclude<Limit<FastifyRequest$1>, string> | {
+  limiter: Limiter<FastifyRequest$1>;
+}) & {hook?: "onRequest" | "preParsing" | "preValidation" | "preHandler" | undefined;
+};

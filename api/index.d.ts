@@ -1,7 +1,39 @@
+declare class HeadgateError extends Error {
+  override readonly name = "HeadgateError";
+  readonly code: ErrorCode;
+  readonly path: string;
+  readonly problems: readonly Problem[];
+  constructor(code: ErrorCode, problems: readonly Problem[], options?: ErrorOptions);
+}
+declare class RateLimitError extends Error {
+  override readonly name = "RateLimitError";
+  readonly code: string;
+  readonly status: number;
+  readonly statusCode: number;
+  readonly expose = true;
+  readonly decision: Decision;
+  readonly body: unknown;
+  constructor(message: string, details: {
+    code: string;
+    status: number;
+    decision: Decision;
+    body: unknown;
+  });
+}
+declare const configSchema: z.ZodType<ConfigInput>;
+declare function createLimiter<Request = AnyRequest, Text extends string = string>(config: ConfigInput<Request, Text>): Limiter<Request>;
+declare function defineConfig<Request = AnyRequest, Text extends string = string>(config: Config<Request, Text>): Config<Request>;
+declare function describeConfig<Request = AnyRequest, Text extends string = string>(config: ConfigInput<Request, Text>): ConfigDescription;
+declare function memoryStore(options?: MemoryStoreOptions): Store;
+declare function simulate<Request = AnyRequest, Text extends string = string>(config: ConfigInput<Request, Text>): Simulation<Request>;
+declare function syncedStore(store: Store, options?: SyncedStoreOptions): Store;
+export { type AcquireOptions, type Algorithm, type Caller, type CallerInput, type Config, type ConfigDescription, type ConfigInput, type ConsumeOptions, type Decision, type DecisionEvent, type Duration, type ErrorCode, type ExplainOptions, type Explanation, type HeaderFormat, HeadgateError, type Identify, type Limit, type LimitDescription, type LimitStatus, type Limiter, type LimiterEvents, type Limits, type MemoryStoreOptions, type Outcome, type Penalty, type Problem, type Rate, RateLimitError, type Rule, type SimulatedRequest, type SimulatedResult, type Simulation, type Store, type StoreStatus, type SyncedStoreOptions, type TermOptions, configSchema, createLimiter, defineConfig, describeConfig, memoryStore, simulate, syncedStore };
 import * as z from "zod";
 import { KeyObject, webcrypto } from "node:crypto";
-
-
+interface AcquireOptions<Request = AnyRequest, Text extends string = string> extends ConsumeOptions<Request> {
+  maxWait?: Duration<Text> | undefined;
+  signal?: AbortSignal | undefined;
+}
 interface Caller {
   readonly id?: string | undefined;
   readonly tier?: string | undefined;
@@ -14,99 +46,6 @@ interface CallerFields {
   readonly tier?: string | null | undefined;
   readonly org?: string | number | bigint | null | undefined;
   readonly ip?: string | undefined;
-}
-type CallerInput = string | CallerFields | (CallerFields & Readonly<Record<string, unknown>>);
-
-type ErrorCode = "INVALID_CONFIG" | "INVALID_ARGUMENT" | "UNKNOWN_LIMIT" | "STORE_UNAVAILABLE" | "QUEUE_FULL";
-interface Problem {
-  readonly path: string;
-  readonly message: string;
-}
-declare class HeadgateError extends Error {
-  override readonly name = "HeadgateError";
-  readonly code: ErrorCode;
-  readonly path: string;
-  readonly problems: readonly Problem[];
-  constructor(code: ErrorCode, problems: readonly Problem[], options?: ErrorOptions);
-}
-
-interface Store {
-  readonly description: string;
-  readonly shared: boolean;
-}
-type Awaitable<T> = T | PromiseLike<T>;
-type AnyRequest = any;
-type LongUnit = "msec" | "milli" | "millisecond" | "sec" | "second" | "min" | "minute" | "hr" | "hour" | "day" | "mo" | "month";
-type Unit = "ms" | "s" | "m" | "h" | "d" | LongUnit | `${LongUnit}s`;
-type BeforeUnit = "/" | " " | 0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9;
-type Trim<Text> = Text extends `${infer Head} ` ? Trim<Head> : Text;
-type Spelt = `${string}${BeforeUnit}${Unit}` | Unit | `${number}` | "unlimited" | "infinity" | "forever";
-type Acceptable<Text extends string> = Record<never, never> extends Record<Text, true> ? `${string}${Unit}` | Lowercase<`${number}`> : Spelt;
-type Misspelt<Text extends string> = Text extends unknown ? `${Text}.` extends Text ? never : Trim<Lowercase<Text>> extends Acceptable<Text> ? never : Text : never;
-type WithUnit<Text extends string> = [Misspelt<Text>] extends [never] ? string : Exclude<`${Text}`, Misspelt<Text>> | "a unit of ms, s, min, hour, day or month";
-type Rate<Text extends string = string> = WithUnit<Text>;
-type Duration<Text extends string = string> = WithUnit<Text> | number;
-type Count = number | string;
-type Algorithm = "token-bucket" | "leaky-bucket" | "fixed-window" | "sliding-log" | "sliding-counter";
-type HeaderFormat = "x-ratelimit" | "draft-6" | "draft-7" | "draft-8";
-type Cost<Request> = Count | ((request: Request, caller: Caller) => Awaitable<number>);
-interface Penalty<Text extends string = string> {
-  after?: Count | undefined;
-  within?: Duration<Text> | undefined;
-  block: Duration<Text>;
-  factor?: number | string | undefined;
-  maxBlock?: Duration<Text> | undefined;
-  banAfter?: Count | undefined;
-  ban?: Duration<Text> | "forever" | undefined;
-  forgetAfter?: Duration<Text> | undefined;
-  contact?: string | undefined;
-}
-interface LimitFields<Request> {
-  name?: string | undefined;
-  by?: "caller" | "ip" | "org" | "all" | ((request: Request, caller: Caller) => Awaitable<Subject>) | undefined;
-  shadow?: boolean | undefined;
-  reserved?: number | string | undefined;
-}
-type Subject = string | number | null | undefined;
-interface RateFields<Request, Text extends string> extends LimitFields<Request> {
-  algorithm?: Algorithm | undefined;
-  burst?: Count | undefined;
-  queue?: Count | undefined;
-  cost?: Cost<Request> | undefined;
-  count?: "all" | "failures" | "successes" | ((status: number) => Awaitable<boolean>) | undefined;
-  penalty?: Penalty<Text> | undefined;
-}
-type Limit<Request = AnyRequest, Text extends string = string> = Rate<Text> | (RateFields<Request, Text> & {
-  rate: Rate<Text>;
-}) | (RateFields<Request, Text> & {
-  limit: Count;
-  window: Duration<Text>;
-}) | (LimitFields<Request> & {concurrency: Count;
-  lease?: Duration<Text> | undefined;
-});
-type Limits<Request = AnyRequest, Text extends string = string> = Limit<Request, Text> | readonly Limit<Request, Text>[];
-type Rule<Request = AnyRequest, Text extends string = string> = Limits<Request, Text> | false | {
-  limits?: Limits<Request, Text> | undefined;
-  cost?: Cost<Request> | undefined;
-  critical?: boolean | ((request: Request, caller: Caller) => Awaitable<boolean>) | undefined;
-  inherit?: boolean | undefined;
-};
-type Found = Awaitable<CallerInput | null | undefined>;
-interface Identify<Request = AnyRequest, Text extends string = string> {
-  caller?: ((request: Request) => Found) | undefined;
-  apiKey?: {lookup: (key: string) => Found;
-    header?: string | undefined;
-    cache?: Duration<Text> | undefined;
-  } | undefined;
-  jwt?: {
-    secret?: string | Uint8Array | undefined;
-    publicKey?: string | Uint8Array | KeyObject | webcrypto.CryptoKey | webcrypto.JsonWebKey | undefined;
-    jwksUrl?: string | URL | undefined;
-    issuer?: string | readonly string[] | undefined;
-    audience?: string | readonly string[] | undefined;
-    tierClaim?: string | undefined;
-    orgClaim?: string | undefined;
-  } | undefined;
 }
 interface Config<Request = AnyRequest, Text extends string = string> {
   name?: string | undefined;
@@ -131,12 +70,112 @@ interface Config<Request = AnyRequest, Text extends string = string> {
   body?: "problem" | ((decision: Decision, request: Request) => unknown) | undefined;
   throwOnRefusal?: boolean | undefined;
 }
-type ConfigInput<Request = AnyRequest, Text extends string = string> = Config<Request, Text> | Limits<Request, Text>;
+interface ConfigDescription {
+  explain(request?: ExplainOptions): Explanation;
+  limits(caller?: {
+    tier?: string | undefined;
+  }): LimitDescription[];
+  markdown(options?: {
+    title?: string | undefined;
+  }): string;
+  warnings(): Problem[];
+}
+interface ConsumeOptions<Request = AnyRequest> {
+  cost?: number | undefined;
+  method?: string | undefined;
+  path?: string | undefined;
+  request?: Request | undefined;
+}
+interface Decision {
+  readonly allowed: boolean;
+  readonly outcome: Outcome;
+  readonly caller: Caller;
+  readonly retryAfterMs: number;
+  readonly delayMs: number;
+  readonly limits: LimitStatus[];
+  readonly refusedBy: string | undefined;
+  settle(name: string, actualCost: number): Promise<void>;
+  refund(): Promise<void>;
+  release(): Promise<void>;
+}
 interface DecisionEvent {
   readonly decision: Decision;
   readonly caller: Caller;
   readonly request: unknown;
   readonly limit: string | undefined;
+}
+interface ExplainOptions {
+  method?: string | undefined;
+  path?: string | undefined;
+  tier?: string | undefined;
+}
+interface Explanation {
+  readonly tier: string | undefined;
+  readonly routes: readonly {
+    readonly route: string;
+    readonly exact: boolean;
+  }[];
+  readonly exempt: boolean;
+  readonly critical: boolean | "computed";
+  readonly limits: readonly (LimitDescription & {
+    readonly cost: number | "computed";
+    readonly costPath: string | undefined;
+  })[];
+  readonly dropped: readonly (LimitDescription & {
+    readonly droppedBy: string;
+  })[];
+}
+interface Identify<Request = AnyRequest, Text extends string = string> {
+  caller?: ((request: Request) => Found) | undefined;
+  apiKey?: {lookup: (key: string) => Found;
+    header?: string | undefined;
+    cache?: Duration<Text> | undefined;
+  } | undefined;
+  jwt?: {
+    secret?: string | Uint8Array | undefined;
+    publicKey?: string | Uint8Array | KeyObject | webcrypto.CryptoKey | webcrypto.JsonWebKey | undefined;
+    jwksUrl?: string | URL | undefined;
+    issuer?: string | readonly string[] | undefined;
+    audience?: string | readonly string[] | undefined;
+    tierClaim?: string | undefined;
+    orgClaim?: string | undefined;
+  } | undefined;
+}
+interface LimitDescription {
+  readonly name: string;
+  readonly path: string;
+  readonly summary: string;
+  readonly algorithm: Algorithm | "concurrency";
+  readonly limit: number;
+  readonly windowMs: number | undefined;
+  readonly by: "caller" | "ip" | "org" | "all" | "custom";
+  readonly shadow: boolean;
+}
+interface LimitFields<Request> {
+  name?: string | undefined;
+  by?: "caller" | "ip" | "org" | "all" | ((request: Request, caller: Caller) => Awaitable<Subject>) | undefined;
+  shadow?: boolean | undefined;
+  reserved?: number | string | undefined;
+}
+interface LimitStatus {
+  name: string;
+  limit: number;
+  remaining: number;
+  resetMs: number;
+}
+interface Limiter<Request = AnyRequest> {
+  consume(caller: CallerInput, options?: ConsumeOptions<Request>): Promise<Decision>;
+  acquire<Text extends string = string>(caller: CallerInput, options?: AcquireOptions<Request, Text>): Promise<Decision>;
+  usage(caller: CallerInput, name?: string): Promise<LimitStatus[]>;
+  grant(caller: CallerInput, name: string, amount: number): Promise<void>;
+  override<Text extends string = string, Term extends string = string>(caller: CallerInput, name: string, rate: Rate<Text> | number | null, options?: TermOptions<Term>): Promise<void>;
+  ban<Text extends string = string>(caller: CallerInput, options?: TermOptions<Text>): Promise<void>;
+  reset(caller: CallerInput, name?: string): Promise<void>;
+  update<Text extends string = string>(config: ConfigInput<Request, Text>): void;
+  on<Name extends EventName>(event: Name, listener: Listener<Name>): this;
+  off<Name extends EventName>(event: Name, listener: Listener<Name>): this;
+  storeStatus(): StoreStatus;
+  close(): Promise<void>;
 }
 interface LimiterEvents {
   allowed: DecisionEvent;
@@ -173,72 +212,33 @@ interface LimiterEvents {
     readonly cause?: unknown;
   };
 }
-type EventName = keyof LimiterEvents;
-type Listener<Name extends EventName> = (event: LimiterEvents[Name]) => unknown;
-type Outcome = "allowed" | "exempt" | "limited" | "oversized" | "blocked" | "banned" | "unavailable";
-interface LimitStatus {
-  name: string;
-  limit: number;
-  remaining: number;
-  resetMs: number;
+interface MemoryStoreOptions {
+  maxKeys?: number | string | undefined;
+  clock?: (() => number) | undefined;
 }
-interface Decision {
-  readonly allowed: boolean;
-  readonly outcome: Outcome;
-  readonly caller: Caller;
-  readonly retryAfterMs: number;
-  readonly delayMs: number;
-  readonly limits: LimitStatus[];
-  readonly refusedBy: string | undefined;
-  settle(name: string, actualCost: number): Promise<void>;
-  refund(): Promise<void>;
-  release(): Promise<void>;
+interface Penalty<Text extends string = string> {
+  after?: Count | undefined;
+  within?: Duration<Text> | undefined;
+  block: Duration<Text>;
+  factor?: number | string | undefined;
+  maxBlock?: Duration<Text> | undefined;
+  banAfter?: Count | undefined;
+  ban?: Duration<Text> | "forever" | undefined;
+  forgetAfter?: Duration<Text> | undefined;
+  contact?: string | undefined;
 }
-
-declare const configSchema: z.ZodType<ConfigInput>;
-declare function defineConfig<Request = AnyRequest, Text extends string = string>(config: Config<Request, Text>): Config<Request>;
-interface LimitDescription {
-  readonly name: string;
+interface Problem {
   readonly path: string;
-  readonly summary: string;
-  readonly algorithm: Algorithm | "concurrency";
-  readonly limit: number;
-  readonly windowMs: number | undefined;
-  readonly by: "caller" | "ip" | "org" | "all" | "custom";
-  readonly shadow: boolean;
+  readonly message: string;
 }
-interface Explanation {
-  readonly tier: string | undefined;
-  readonly routes: readonly {
-    readonly route: string;
-    readonly exact: boolean;
-  }[];
-  readonly exempt: boolean;
-  readonly critical: boolean | "computed";
-  readonly limits: readonly (LimitDescription & {
-    readonly cost: number | "computed";
-    readonly costPath: string | undefined;
-  })[];
-  readonly dropped: readonly (LimitDescription & {
-    readonly droppedBy: string;
-  })[];
+interface RateFields<Request, Text extends string> extends LimitFields<Request> {
+  algorithm?: Algorithm | undefined;
+  burst?: Count | undefined;
+  queue?: Count | undefined;
+  cost?: Cost<Request> | undefined;
+  count?: "all" | "failures" | "successes" | ((status: number) => Awaitable<boolean>) | undefined;
+  penalty?: Penalty<Text> | undefined;
 }
-interface ExplainOptions {
-  method?: string | undefined;
-  path?: string | undefined;
-  tier?: string | undefined;
-}
-interface ConfigDescription {
-  explain(request?: ExplainOptions): Explanation;
-  limits(caller?: {
-    tier?: string | undefined;
-  }): LimitDescription[];
-  markdown(options?: {
-    title?: string | undefined;
-  }): string;
-  warnings(): Problem[];
-}
-declare function describeConfig<Request = AnyRequest, Text extends string = string>(config: ConfigInput<Request, Text>): ConfigDescription;
 interface SimulatedRequest<Request = AnyRequest> {
   at: number;
   caller: CallerInput;
@@ -259,35 +259,9 @@ interface Simulation<Request = AnyRequest> {
   run(request: SimulatedRequest<Request>): Promise<SimulatedResult>;
   close(): Promise<void>;
 }
-declare function simulate<Request = AnyRequest, Text extends string = string>(config: ConfigInput<Request, Text>): Simulation<Request>;
-
-declare class RateLimitError extends Error {
-  override readonly name = "RateLimitError";
-  readonly code: string;
-  readonly status: number;
-  readonly statusCode: number;
-  readonly expose = true;
-  readonly decision: Decision;
-  readonly body: unknown;
-  constructor(message: string, details: {
-    code: string;
-    status: number;
-    decision: Decision;
-    body: unknown;
-  });
-}
-interface ConsumeOptions<Request = AnyRequest> {
-  cost?: number | undefined;
-  method?: string | undefined;
-  path?: string | undefined;
-  request?: Request | undefined;
-}
-interface AcquireOptions<Request = AnyRequest, Text extends string = string> extends ConsumeOptions<Request> {
-  maxWait?: Duration<Text> | undefined;
-  signal?: AbortSignal | undefined;
-}
-interface TermOptions<Text extends string = string> {
-  for?: Duration<Text> | "forever" | undefined;
+interface Store {
+  readonly description: string;
+  readonly shared: boolean;
 }
 interface StoreStatus {
   readonly description: string;
@@ -295,29 +269,49 @@ interface StoreStatus {
   readonly up: boolean;
   readonly keys: number;
 }
-interface Limiter<Request = AnyRequest> {
-  consume(caller: CallerInput, options?: ConsumeOptions<Request>): Promise<Decision>;
-  acquire<Text extends string = string>(caller: CallerInput, options?: AcquireOptions<Request, Text>): Promise<Decision>;
-  usage(caller: CallerInput, name?: string): Promise<LimitStatus[]>;
-  grant(caller: CallerInput, name: string, amount: number): Promise<void>;
-  override<Text extends string = string, Term extends string = string>(caller: CallerInput, name: string, rate: Rate<Text> | number | null, options?: TermOptions<Term>): Promise<void>;
-  ban<Text extends string = string>(caller: CallerInput, options?: TermOptions<Text>): Promise<void>;
-  reset(caller: CallerInput, name?: string): Promise<void>;
-  update<Text extends string = string>(config: ConfigInput<Request, Text>): void;
-  on<Name extends EventName>(event: Name, listener: Listener<Name>): this;
-  off<Name extends EventName>(event: Name, listener: Listener<Name>): this;
-  storeStatus(): StoreStatus;
-  close(): Promise<void>;
-}
-declare function createLimiter<Request = AnyRequest, Text extends string = string>(config: ConfigInput<Request, Text>): Limiter<Request>;
-interface MemoryStoreOptions {
-  maxKeys?: number | string | undefined;
-  clock?: (() => number) | undefined;
-}
-declare function memoryStore(options?: MemoryStoreOptions): Store;
 interface SyncedStoreOptions {
   interval?: Duration | undefined;
   allowance?: number | string | undefined;
 }
-declare function syncedStore(store: Store, options?: SyncedStoreOptions): Store;
-export { type AcquireOptions, type Algorithm, type Caller, type CallerInput, type Config, type ConfigDescription, type ConfigInput, type ConsumeOptions, type Decision, type DecisionEvent, type Duration, type ErrorCode, type ExplainOptions, type Explanation, type HeaderFormat, HeadgateError, type Identify, type Limit, type LimitDescription, type LimitStatus, type Limiter, type LimiterEvents, type Limits, type MemoryStoreOptions, type Outcome, type Penalty, type Problem, type Rate, RateLimitError, type Rule, type SimulatedRequest, type SimulatedResult, type Simulation, type Store, type StoreStatus, type SyncedStoreOptions, type TermOptions, configSchema, createLimiter, defineConfig, describeConfig, memoryStore, simulate, syncedStore };
+interface TermOptions<Text extends string = string> {
+  for?: Duration<Text> | "forever" | undefined;
+}
+type Acceptable<Text extends string> = Record<never, never> extends Record<Text, true> ? `${string}${Unit}` | Lowercase<`${number}`> : Spelt;
+type Algorithm = "token-bucket" | "leaky-bucket" | "fixed-window" | "sliding-log" | "sliding-counter";
+type AnyRequest = any;
+type Awaitable<T> = T | PromiseLike<T>;
+type BeforeUnit = "/" | " " | 0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9;
+type CallerInput = string | CallerFields | (CallerFields & Readonly<Record<string, unknown>>);
+type ConfigInput<Request = AnyRequest, Text extends string = string> = Config<Request, Text> | Limits<Request, Text>;
+type Cost<Request> = Count | ((request: Request, caller: Caller) => Awaitable<number>);
+type Count = number | string;
+type Duration<Text extends string = string> = WithUnit<Text> | number;
+type ErrorCode = "INVALID_CONFIG" | "INVALID_ARGUMENT" | "UNKNOWN_LIMIT" | "STORE_UNAVAILABLE" | "QUEUE_FULL";
+type EventName = keyof LimiterEvents;
+type Found = Awaitable<CallerInput | null | undefined>;
+type HeaderFormat = "x-ratelimit" | "draft-6" | "draft-7" | "draft-8";
+type Limit<Request = AnyRequest, Text extends string = string> = Rate<Text> | (RateFields<Request, Text> & {
+  rate: Rate<Text>;
+}) | (RateFields<Request, Text> & {
+  limit: Count;
+  window: Duration<Text>;
+}) | (LimitFields<Request> & {concurrency: Count;
+  lease?: Duration<Text> | undefined;
+});
+type Limits<Request = AnyRequest, Text extends string = string> = Limit<Request, Text> | readonly Limit<Request, Text>[];
+type Listener<Name extends EventName> = (event: LimiterEvents[Name]) => unknown;
+type LongUnit = "msec" | "milli" | "millisecond" | "sec" | "second" | "min" | "minute" | "hr" | "hour" | "day" | "mo" | "month";
+type Misspelt<Text extends string> = Text extends unknown ? `${Text}.` extends Text ? never : Trim<Lowercase<Text>> extends Acceptable<Text> ? never : Text : never;
+type Outcome = "allowed" | "exempt" | "limited" | "oversized" | "blocked" | "banned" | "unavailable";
+type Rate<Text extends string = string> = WithUnit<Text>;
+type Rule<Request = AnyRequest, Text extends string = string> = Limits<Request, Text> | false | {
+  limits?: Limits<Request, Text> | undefined;
+  cost?: Cost<Request> | undefined;
+  critical?: boolean | ((request: Request, caller: Caller) => Awaitable<boolean>) | undefined;
+  inherit?: boolean | undefined;
+};
+type Spelt = `${string}${BeforeUnit}${Unit}` | Unit | `${number}` | "unlimited" | "infinity" | "forever";
+type Subject = string | number | null | undefined;
+type Trim<Text> = Text extends `${infer Head} ` ? Trim<Head> : Text;
+type Unit = "ms" | "s" | "m" | "h" | "d" | LongUnit | `${LongUnit}s`;
+type WithUnit<Text extends string> = [Misspelt<Text>] extends [never] ? string : Exclude<`${Text}`, Misspelt<Text>> | "a unit of ms, s, min, hour, day or month";

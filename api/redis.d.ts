@@ -1,19 +1,17 @@
+declare function redisStore(options: RedisStoreOptions): Store;
+export { RedisClient, RedisStoreOptions, redisStore };
 import { Duration, Store } from "@headgate/core";
-
-
-interface RedisClient {
-  readonly status: string;
-  readonly isCluster: boolean;
-}
 interface CommonOptions {
   prefix?: string | undefined;
   timeout?: Duration | undefined;
   clock?: (() => number) | undefined;
+}
+interface RedisClient {
+  readonly status: string;
+  readonly isCluster: boolean;
 }
 type RedisStoreOptions = CommonOptions & ({client: RedisClient;
   url?: undefined;
 } | {url: string | undefined;
   client?: undefined;
 });
-declare function redisStore(options: RedisStoreOptions): Store;
-export { RedisClient, RedisStoreOptions, redisStore };

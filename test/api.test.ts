@@ -19,5 +19,9 @@ test.each(Object.entries(rootEntries))('the public types of %s are those in api/
   })
   const types = readFileSync(join(outDir, 'types.d.mts'), 'utf8')
   const withoutComments = types.replace(/\s*\/\*\*.*?\*\/|^\/\/#[^\n]*\n/gms, '')
-  await expect(withoutComments).toMatchFileSnapshot(`../api/${name.replace('/', '-')}.d.ts`)
+  // The bundler's order follows the imports, which are no part of the surface.
+  const declarations = withoutComments.split(/^(?=[a-z])/m).map((declaration) => declaration.trim())
+  await expect(`${declarations.sort().join('\n').trim()}\n`).toMatchFileSnapshot(
+    `../api/${name.replace('/', '-')}.d.ts`,
+  )
 })

@@ -82,7 +82,10 @@ const CREDENTIALS = {
  * Real servers and Node's real parser, fed through in-process streams: the kernel's share of a request is the same
  * for every contender, and is most of the noise. With `bare`, requests carry the credential and nothing reads it.
  */
-export async function setUp(name, { framework, credential, flood, requestsPerRound = framework === 'Express' ? 5000 : 20_000 }) {
+export async function setUp(
+  name,
+  { framework, credential, flood, requestsPerRound = framework === 'Express' ? 5000 : 20_000 },
+) {
   const count = flood ? 1 : 10_000
   const { identify, header } = CREDENTIALS[credential] ?? {}
   const server = await APPS[framework](name, count, { limits: { limit: count, window: WINDOW_MS }, identify })

@@ -59,10 +59,7 @@ async function read(file: string): Promise<unknown> {
   }
   if ((await stat(file)).size > MAX_BYTES) throw new Error('it is larger than 1 MiB.')
   if (/[jt]s$/.test(extension)) return readModule(file)
-  const value = (extension === '.json' ? readJson : readYaml)(await readText(file))
-  if (!isRecord(value)) return value
-  const { $schema: _forEditors, ...config } = value
-  return config
+  return (extension === '.json' ? readJson : readYaml)(await readText(file))
 }
 
 export const problemLine = ({ path, message }: Problem): string => (path ? `${path}: ${message}` : message)

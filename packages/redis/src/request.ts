@@ -43,6 +43,8 @@ interface Terms {
   readonly bytes: Uint8Array
 }
 
+/** The wait may be given up a little before the timeout, and the deadline must have passed by then. */
+const DEADLINE_SHARE = 0.75
 const MAX_LANE_MS = 86_400_000
 const LANE_MARGIN_MS = 1000
 /** Keys outlive what is in them by this much: a little for rounding, and a lot when `clock` may be standing still. */
@@ -125,7 +127,7 @@ export function encode(layout: Layout, calls: readonly Call[], envelope: Envelop
   const now = calls[0]?.now
   // After two windows, it no longer matters whether the batch ran.
   const laneMs = Math.min(MAX_LANE_MS, 2 * longestWindowMs) + timeoutMs + LANE_MARGIN_MS
-  writer.double(serial).double(redisNow + timeoutMs)
+  writer.double(serial).double(redisNow + timeoutMs * DEADLINE_SHARE)
   writer.double(now ?? Number.NaN).double(now === undefined ? GRACE_MS : GRACE_WITH_CLOCK_MS)
   writer.byte(plans.length).ascii(String(laneMs)).byte(0)
   for (const plan of plans) writePlan(plan, now ?? redisNow)

@@ -132,6 +132,8 @@ const routes = recordOf(ruleSchema, '{ "POST /login": "5/min" }').superRefine(
 
 const fields = strict(
   {
+    // Where a JSON or YAML file points its editor.
+    $schema: text(2000).optional(),
     name: text().optional(),
     store: parsed(readStore, { not: {} }).optional(),
     onStoreError: oneOf('local', 'allow', 'deny').optional(),
@@ -172,7 +174,7 @@ const withDefaultTier = fields.superRefine(
   },
 )
 
-const config = withDefaultTier.transform((all): Settings => {
+const config = withDefaultTier.transform(({ $schema: _, ...all }): Settings => {
   const { name, store, allow, deny, skip, defaultTier, tiers, limits, routes, preflight, penalty, ...options } = all
   const tierNames = Object.keys(tiers ?? {})
   return {

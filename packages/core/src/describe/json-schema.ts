@@ -31,8 +31,7 @@ export function configJsonSchema(): Json {
   }
 
   const root: Json = JSON.parse(JSON.stringify(convert(settingsSchema)), hoist)
-  const { config, rateLimit } = definitions as Record<'config' | 'rateLimit', Json>
-  config.properties = { $schema: { type: 'string' }, ...(config.properties as Json) }
+  const { rateLimit } = definitions as Record<'rateLimit', Json>
   rateLimit.anyOf = [{ required: ['rate'] }, { required: ['limit'] }]
   return { $schema: 'http://json-schema.org/draft-07/schema#', title: 'Headgate config', ...root, definitions }
 }

@@ -17,6 +17,8 @@ const SWEEP_PER_NEW_KEY = 2
 const SWEEP_BEFORE_EVICTING = 8
 const SWEEP_PER_TICK = 2000
 const TICK_MS = 50
+/** While there is plenty of room, a key stays this long after it expires: most callers are back sooner. */
+const LINGER_MS = 5000
 
 /** A reading that remembers where it came from, so that writing it back needs no second look-up. */
 export interface Draft extends Reading, Place {
@@ -155,13 +157,16 @@ export class Ledger {
 
   #makeRoom(added: number): void {
     const shelves = this.#shelves
-    const isFull = shelves.size > this.#maxKeys
-    shelves.sweep(added * (isFull ? SWEEP_BEFORE_EVICTING : SWEEP_PER_NEW_KEY), isFull)
+    this.#sweep(added * (shelves.size > this.#maxKeys ? SWEEP_BEFORE_EVICTING : SWEEP_PER_NEW_KEY))
     while (shelves.size > this.#maxKeys) {
       const lostRank = shelves.evict(this.#maxKeys)
       if (lostRank !== undefined) this.#onLoss?.(lostRank === Rank.pinned)
     }
     this.#timer ??= setInterval(() => this.#tick(), TICK_MS).unref()
+  }
+
+  #sweep(steps: number): void {
+    this.#shelves.sweep(steps, this.size < this.#maxKeys / 2 ? LINGER_MS : 0)
   }
 
   #tick(): void {
@@ -171,7 +176,7 @@ export class Ledger {
       // A broken clock is reported to the next request, which has someone to tell.
       return
     }
-    this.#shelves.sweep(SWEEP_PER_TICK, false)
+    this.#sweep(SWEEP_PER_TICK)
     if (this.#shelves.size === 0) this.rest()
   }
 

@@ -8,8 +8,6 @@ const RANK_COUNT = 5
 /** Each rank below `pinned` keeps this share of the store, or a store full of spent keys could count no newcomer. */
 const SHARE_PER_RANK = 0.05
 
-/** While there is room, a key stays this long after it expires: most callers are back sooner than that. */
-const LINGER_MS = 5000
 /** V8 copies a shorter substring by itself. */
 const MIN_SLICE_LENGTH = 13
 
@@ -84,9 +82,9 @@ export class Shelves {
     shelf.rows.free(row)
   }
 
-  /** Looks at the next few keys, and discards those that have expired. */
-  sweep(steps: number, isFull: boolean): void {
-    this.#lingerMs = isFull ? 0 : LINGER_MS
+  /** Looks at the next few keys, and discards those that expired at least `lingerMs` ago. */
+  sweep(steps: number, lingerMs: number): void {
+    this.#lingerMs = lingerMs
     for (let left = Math.min(steps, this.size); left > 0; left--) this.#sweeper.next()
   }
 
