@@ -47,10 +47,12 @@ export function rateLimit<Text extends string = string>(
   function headgate(context: Context, next: Next): Promise<void> {
     // Koa erases every header when it answers an error, wherever that was thrown.
     const { onerror } = context
-    context.onerror = (error) => {
+    const restoring = (error: Error): void => {
       if (error) gate.restoreHeaders(context, context)
       onerror.call(context, error)
     }
+    // V8 takes a function written straight into a property to be long-lived, and would keep the request with it.
+    context.onerror = restoring
 
     let passage: ReturnType<typeof gate.pass>
     try {

@@ -4,6 +4,8 @@ import { clientBehind } from '../identity/proxies.ts'
 import type { Engine } from '../limiter/engine.ts'
 import type { Framework } from './framework.ts'
 
+type Incoming = Pick<IncomingMessage, 'headers' | 'socket'>
+
 const REMEDY = 'Set "trustProxy" to the number of proxies in front of the app, or to their ranges.'
 const LONG_HEADER = 128
 
@@ -14,8 +16,8 @@ export function clientAddress<Request>(
   engine: Engine,
   framework: Omit<Framework<Request, never>, 'headers'>,
   request: Request,
+  incoming: Incoming,
 ): string | undefined {
-  const incoming = framework.incoming(request)
   const forwardedFor = incoming.headers['x-forwarded-for'] as string | undefined
   const peer = incoming.socket.remoteAddress
   const { trustProxy } = engine.options
@@ -33,7 +35,7 @@ export function clientAddress<Request>(
   return forwardedFor !== undefined && forwardedFor.length > LONG_HEADER ? structuredClone(address) : address
 }
 
-function diagnose(engine: Engine, trustsEveryone: boolean, incoming: IncomingMessage, address?: string): void {
+function diagnose(engine: Engine, trustsEveryone: boolean, incoming: Incoming, address?: string): void {
   const { warn } = engine.audience
   const forwardedFor = incoming.headers['x-forwarded-for'] as string | undefined
   const peer = parseAddress(incoming.socket.remoteAddress)

@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http'
 import onHeaders from 'on-headers'
 import type { CompiledRule, Selection } from '../config/selection.ts'
 import type { RouteSpec } from '../config/settings.ts'
-import type { Caller } from '../identity/caller.ts'
+import { amended, type Caller } from '../identity/caller.ts'
 import type { Verdict } from '../limiter/decision.ts'
 import type { Engine, Question } from '../limiter/engine.ts'
 import { Instance } from '../limiter/instance.ts'
@@ -22,7 +22,14 @@ export type Passage = 'go' | 'gone' | Refusal
 /** Requests with no address at all, as on a Unix socket, share one allowance. */
 const NO_ADDRESS = '0.0.0.0'
 
-function isPreflight({ method, headers }: IncomingMessage): boolean {
+/** One request. Express gives each its own hidden class, so every look at one is slow, and is taken only once. */
+interface Visit<Request, Reply> extends Pick<IncomingMessage, 'method' | 'headers' | 'socket'> {
+  readonly request: Request
+  readonly reply: Reply
+  readonly incoming: IncomingMessage
+}
+
+function isPreflight({ method, headers }: Visit<unknown, unknown>): boolean {
   return method === 'OPTIONS' && headers.origin !== undefined && headers['access-control-request-method'] !== undefined
 }
 
@@ -48,17 +55,20 @@ export class Gate<Request, Reply> {
 
   /** Throws or rejects with whatever a user's callback threw, or with a refusal under `throwOnRefusal`. */
   pass(request: Request, reply: Reply, route?: RouteSpec): MaybePromise<Passage> {
+    const incoming = this.#framework.incoming(request)
+    const { method, headers, socket } = incoming
     // Served, it would escape `deny` and its own counters, and be taken for a proxy on this machine.
-    if (leftNoAddress(this.#framework.incoming(request).socket)) return 'gone'
+    if (leftNoAddress(socket)) return 'gone'
+    const visit = { request, reply, incoming, method, headers, socket }
     const above = this.#decisionOn(request)
     const outer = above?.receipt
     // Mounted twice on one request, a limiter still counts it once.
     for (let layer = outer; layer; layer = layer.outer) if (this.#instance.owns(layer.issuer)) return 'go'
 
     const engine = this.#instance.beneath(outer?.issuer as Engine | undefined)
-    const decision = this.#decide(engine, request, route, above)
-    if (!isPending(decision)) return this.#respond(engine, decision, request, reply)
-    return Promise.resolve(decision).then(this.#respondLate.bind(this, engine, request, reply))
+    const decision = this.#decide(engine, visit, route, above)
+    if (!isPending(decision)) return this.#respond(engine, visit, decision)
+    return Promise.resolve(decision).then(this.#respondLate.bind(this, engine, visit))
   }
 
   /** Puts the headers back just before they are sent, for a framework that is about to erase or bypass them. */
@@ -79,15 +89,15 @@ export class Gate<Request, Reply> {
 
   #decide(
     engine: Engine,
-    request: Request,
+    visit: Visit<Request, Reply>,
     route: RouteSpec | undefined,
     above: Verdict | undefined,
   ): MaybePromise<Verdict> {
-    const incoming = this.#framework.incoming(request)
+    const { request, headers } = visit
     const outer = above?.receipt
-    const manner = isPreflight(incoming) ? 'preflight' : 'plain'
-    const selection = this.#select(engine, request, manner, route, outer)
-    const address = clientAddress(engine, this.#framework, request)
+    const manner = isPreflight(visit) ? 'preflight' : 'plain'
+    const selection = this.#select(engine, visit, manner, route, outer)
+    const address = clientAddress(engine, this.#framework, request, visit)
     const ip = address === undefined ? NO_ADDRESS : engine.group(address)
     const question: Question = { caller: engine.withTier({ ip }), selection, request, cost: undefined, manner, outer }
 
@@ -96,17 +106,16 @@ export class Gate<Request, Reply> {
     if (!engine.identifier || manner === 'preflight') return engine.decide(question)
     // A layer above that found no one may not have asked, or may have run before the app's own sign-in.
     const known = above?.caller.id !== undefined && engine.identifier === engine.outer?.identifier
-    return decideFor(known ? above.caller : engine.identifier(request, incoming.headers, ip), question, engine)
+    return decideFor(known ? above.caller : engine.identifier(request, headers, ip), question, engine)
   }
 
   #select(
     { policy }: Engine,
-    request: Request,
+    { request, method }: Visit<Request, Reply>,
     manner: Question['manner'],
     route: RouteSpec | undefined,
     outer: Receipt | undefined,
   ): Selection {
-    const { method } = this.#framework.incoming(request)
     let selection = policy.unrouted
     if (manner === 'preflight') selection = policy.selectPreflight(this.#framework.target(request))
     else if (policy.routes.length > 0) selection = policy.select(method, this.#framework.target(request))
@@ -119,17 +128,15 @@ export class Gate<Request, Reply> {
     return selection.with(rule, true)
   }
 
-  #respondLate(engine: Engine, request: Request, reply: Reply, decision: Verdict): MaybePromise<Passage> {
-    if (!hasLeft(this.#framework.incoming(request), this.#framework.outgoing(reply))) {
-      return this.#respond(engine, decision, request, reply)
-    }
+  #respondLate(engine: Engine, visit: Visit<Request, Reply>, decision: Verdict): MaybePromise<Passage> {
+    if (!hasLeft(visit.incoming, this.#framework.outgoing(visit.reply))) return this.#respond(engine, visit, decision)
     void decision.release()
     return 'gone'
   }
 
-  #respond(engine: Engine, decision: Verdict, request: Request, reply: Reply): MaybePromise<Passage> {
+  #respond(engine: Engine, visit: Visit<Request, Reply>, decision: Verdict): MaybePromise<Passage> {
     const framework = this.#framework
-    const incoming = framework.incoming(request)
+    const { request, reply, incoming } = visit
     const response = framework.outgoing(reply)
     framework.setDecision(request, decision)
 
@@ -137,7 +144,7 @@ export class Gate<Request, Reply> {
       if (framework.headers) setHeaders(decision, framework.headers, reply)
       else setHeaders(decision, nodeHeaders, response)
       // CORS middleware may run after this, and set a list of its own.
-      if (incoming.headers.origin !== undefined) onHeaders(response, exposeHeaders.bind(undefined, response))
+      if (visit.headers.origin !== undefined) onHeaders(response, exposeHeaders.bind(undefined, response))
       else exposeHeaders(response)
     }
     if (!decision.allowed) return refuse(decision, request, response, engine)
@@ -153,7 +160,9 @@ export class Gate<Request, Reply> {
 
 /** The question as it stands once the caller is known by more than its address. */
 function askedBy(identity: Caller | undefined, question: Question, engine: Engine): Question {
-  return identity ? { ...question, caller: engine.withTier({ ...identity, ip: question.caller.ip }) } : question
+  if (!identity) return question
+  const { caller, selection, request, cost, manner, outer } = question
+  return { caller: engine.withTier(amended(identity, { ip: caller.ip })), selection, request, cost, manner, outer }
 }
 
 function decideFor(

@@ -41,6 +41,11 @@ export function toCaller(input: unknown, path: string): Caller {
   return caller
 }
 
+/** A copy with these fields set. A spread that adds a field takes V8's slow path. */
+export function amended(caller: Caller, fields: Caller): Caller {
+  return Object.assign({}, caller, fields)
+}
+
 /** The caller that a callback found, if it found one. */
 export function toIdentity(found: unknown, path: string): Caller | undefined {
   if (found === false) return undefined

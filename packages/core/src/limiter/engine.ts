@@ -4,7 +4,7 @@ import type { Selection } from '../config/selection.ts'
 import type { Inheritable, Settings } from '../config/settings.ts'
 import { invalidArgument, show } from '../errors.ts'
 import { DEFAULT_IPV6_PREFIX, groupAddress, inRanges, parseAddress } from '../identity/address.ts'
-import { type Caller, toCaller } from '../identity/caller.ts'
+import { amended, type Caller, toCaller } from '../identity/caller.ts'
 import type { Identifier } from '../identity/identifier.ts'
 import { andThen, isPending, type MaybePromise, mapInTurn } from '../maybe-async.ts'
 import { isAdmitted, type Reading, type Store } from '../store/store.ts'
@@ -80,7 +80,7 @@ export class Engine implements Issuer {
     const { ip } = caller
     const address = typeof ip === 'string' ? parseAddress(ip.includes(':') ? ip.replace(/\/\d+$/, '') : ip) : undefined
     if (address === undefined) throw invalidArgument('caller.ip', `${show(caller.ip)} is not an IP address.`)
-    return [this.withTier({ ...caller, ip: this.group(address) }), address]
+    return [this.withTier(amended(caller, { ip: this.group(address) })), address]
   }
 
   group(address: string): string {
@@ -97,7 +97,7 @@ export class Engine implements Issuer {
         `The tier ${show(caller.tier)} is not in "tiers", so ${show(defaultTier)} applies.`,
       )
     }
-    return { ...caller, tier: defaultTier }
+    return amended(caller, { tier: defaultTier })
   }
 
   tierOf(caller: Caller): string | undefined {
