@@ -33,6 +33,13 @@ function project(packages: string[], others: string[]) {
   return folder
 }
 
+/** Declaration files are checked too, but what other packages get wrong among themselves is left out. */
+function typeErrors(cwd: string, ...args: string[]) {
+  const options = ['--strict', '--target', 'es2022', '--types', 'node', ...args]
+  const { stdout, stderr } = spawnSync(tool('tsc'), options, { cwd, encoding: 'utf8' })
+  return (stdout + stderr).split('\n').filter((line) => /^(?!node_modules\/(?!@?headgate))\S/.test(line))
+}
+
 function fixture(name: string, scoped: boolean) {
   const source = readFileSync(join(import.meta.dirname, 'fixtures', name), 'utf8')
   return scoped ? source.replace("'headgate'", "'@headgate/core'").replaceAll("'headgate/", "'@headgate/") : source
@@ -64,8 +71,6 @@ describe.each([
   { how: 'a git URL', scoped: false, packages: [`git+file://${outside}/repository`] },
 ])('installed from $how', ({ scoped, packages }) => {
   let app: string
-  const tsc = (...args: string[]) => run(app, tool('tsc'), '--strict', '--target', 'es2022', '--types', 'node', ...args)
-
   beforeAll(() => {
     app = project(packages, PEERS)
     for (const extension of ['mts', 'cts', 'ts']) {
@@ -74,13 +79,15 @@ describe.each([
   })
 
   test.each(['m', 'c'])('a .%sts consumer compiles under nodenext, and runs', (kind) => {
-    tsc('--module', 'nodenext', `consumer.${kind}ts`)
+    expect(typeErrors(app, '--module', 'nodenext', `consumer.${kind}ts`)).toEqual([])
     expect(run(app, process.execPath, `consumer.${kind}js`)).toBe('works')
   })
 
   test('it compiles under bundler resolution, and with both kinds of module in one project', () => {
-    expect(tsc('--noEmit', '--module', 'preserve', '--moduleResolution', 'bundler', 'consumer.ts')).toBe('')
-    expect(tsc('--noEmit', '--module', 'nodenext', 'consumer.mts', 'consumer.cts')).toBe('')
+    expect(typeErrors(app, '--noEmit', '--module', 'preserve', '--moduleResolution', 'bundler', 'consumer.ts')).toEqual(
+      [],
+    )
+    expect(typeErrors(app, '--noEmit', '--module', 'nodenext', 'consumer.mts', 'consumer.cts')).toEqual([])
   })
 
   test('the command reads a TypeScript config, and the JSON Schema is there', () => {
