@@ -1,6 +1,6 @@
 import { redisStore } from '@headgate/redis'
 import { Cluster, Redis } from 'ioredis'
-import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { testClock } from '../support/clock.ts'
 import { clusterIsUp, HOST, meet, type RedisServer, startCluster, startClusterNode, until } from '../support/redis.ts'
 import { cluster, isolated } from '../support/stores.ts'
@@ -49,7 +49,8 @@ describe('on a cluster in trouble', () => {
 
   async function start(limits: any = ['1000/month', { rate: '100000/month', by: 'all' }]) {
     const client = owned(new Cluster(seeds()))
-    const limiter = watched(redisStore({ client, prefix: isolated().prefix }), { limits })
+    const { prefix } = isolated()
+    const limiter = watched(redisStore({ client, prefix }), { limits })
     for (const caller of callers) await used(limiter, caller)
     limiter.news.length = 0
     const round = async () => {
@@ -57,7 +58,7 @@ describe('on a cluster in trouble', () => {
       expect(decisions.filter(({ allowed }) => !allowed)).toEqual([])
     }
     const counts = async () => new Set(await Promise.all(callers.map((caller) => used(limiter, caller))))
-    return { limiter, round, counts }
+    return { limiter, round, counts, prefix }
   }
 
   test('resharding under traffic loses no count and adds none', async () => {
@@ -96,6 +97,22 @@ describe('on a cluster in trouble', () => {
     expect(new Set(answers.map(({ status }) => status))).toEqual(new Set(['fulfilled', 'rejected']))
     await isUp(limiter)
     expect(await counts()).toEqual(new Set([1]))
+  })
+
+  test('a shard that is back is caught up while another is still down', async () => {
+    const { limiter, round, prefix } = await start('1000/month')
+    const [, back, down] = nodes as [unknown, RedisServer, RedisServer]
+    const subjects = async () => {
+      const keys: string[] = await back.call('keys', `${prefix}:*}`)
+      return keys.length
+    }
+    for (const node of [back, down]) await node.call('config', 'set', 'maxmemory', 1)
+    onTestFinished(() => down.call('config', 'set', 'maxmemory', 0))
+    await round()
+    expect(await subjects()).toBe(0)
+    await back.call('config', 'set', 'maxmemory', 0)
+    await until(subjects, 5000)
+    expect(limiter.news).toEqual(['down'])
   })
 
   test('a failover refuses no one, and the new master has every count', async () => {

@@ -1,9 +1,10 @@
+import { readFileSync } from 'node:fs'
 import { redisStore } from '@headgate/redis'
 import { expect, test } from 'vitest'
 import { testClock } from '../support/clock.ts'
 import { until } from '../support/redis.ts'
 import { isolated, redis } from '../support/stores.ts'
-import { admitted, outcomes, watched } from './harness.ts'
+import { admitted, outcomes, ownRedis, watched } from './harness.ts'
 
 const ALGORITHMS = ['token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-log', 'sliding-counter'] as const
 const EVERYTHING = {
@@ -38,6 +39,47 @@ test('every key has the format version and an expiry, and nothing is in clear', 
   const stored = await Promise.all((await keys()).map(async (key) => key + (await redis.dumpBuffer(key))))
   expect(stored.length).toBeGreaterThanOrEqual(6)
   expect(stored.join()).not.toMatch(/secret|203\.0\.113/)
+})
+
+test('the ACL in the manual allows all that the store does', async () => {
+  const manual = readFileSync(`${import.meta.dirname}/../../docs/redis.md`, 'utf8')
+  const rules = (/^ACL SETUSER [^`]*/m.exec(manual)?.[0] ?? '').trim().split(/\s+/).slice(1)
+  const server = await ownRedis()
+  await server.call('acl', ...rules)
+  const clock = testClock()
+  const url = `${server.url.replace('//', '//headgate:PASSWORD@')}/1`
+  const limiter = watched(redisStore({ url, clock, timeout: '20s' }), EVERYTHING)
+
+  const [first, second] = [await limiter.consume(caller), await limiter.consume(caller)]
+  await Promise.all([first.refund(), first.release(), second.settle('sliding-log', 3)])
+  clock.advance(59_000)
+  await admitted(limiter, 400, caller)
+  clock.advance(2000)
+  await limiter.usage(caller)
+  await limiter.ban(caller, { for: 'forever' })
+  await limiter.reset(caller)
+  await limiter.close()
+
+  expect(limiter.news).toEqual([])
+  // ioredis names itself with CLIENT SETINFO, and does without.
+  const denied: string[][] = await server.call('acl', 'log')
+  expect(denied.map((entry) => entry[7]).filter((command) => !command?.startsWith('client'))).toEqual([])
+})
+
+test('usage and reset over hundreds of route limits are whole, and come in short script calls', async () => {
+  const server = await ownRedis()
+  const paths = Array.from({ length: 300 }, (_, i) => `/${i}`)
+  const routes = Object.fromEntries(paths.map((path) => [path, '1000/month']))
+  const limiter = watched(redisStore({ url: server.url, timeout: '20s' }), { routes })
+  const spent = async () =>
+    (await limiter.usage('a')).map(({ name, remaining }) => `${name} ${1000 - remaining}`).sort()
+  await Promise.all(paths.map((path, cost) => limiter.consume('a', { path, cost })))
+
+  await server.call('config', 'resetstat')
+  expect(await spent()).toEqual(paths.map((path, cost) => `${path}:month ${cost}`).sort())
+  expect(await server.call('info', 'commandstats')).toMatch(/cmdstat_evalsha:calls=5,/)
+  await limiter.reset('a')
+  expect(await spent()).toEqual(paths.map((path) => `${path}:month 0`).sort())
 })
 
 test('a key lasts as long as its longest counter, however short the latest', async () => {

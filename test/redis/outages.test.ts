@@ -195,6 +195,18 @@ test('a wrong password is named as the cause', async () => {
   await expect(limiter.usage('a')).rejects.toThrow(/WRONGPASS/)
 })
 
+test('a client that ends while a request waits for it, and is connected again, ends the outage', async () => {
+  const proxy = await startProxy((await ownRedis()).port)
+  onTestFinished(proxy.stop)
+  proxy.cut()
+  const client = owned(new Redis(proxy.url, { retryStrategy: (attempt) => (attempt < 3 ? 20 : null) }))
+  const limiter = watched(redisStore({ client, timeout: '1hour' }))
+  expect(await outcomes(limiter, 1)).toEqual(['allowed'])
+  proxy.restore()
+  await client.connect()
+  expect(await used(limiter)).toBe(1)
+})
+
 test('a client that has ended fails at once', async () => {
   const proxy = await startProxy((await ownRedis()).port)
   const client = owned(new Redis(proxy.url, { retryStrategy: () => null }))

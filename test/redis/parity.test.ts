@@ -74,8 +74,8 @@ const scenario = fc.record({
 })
 type Scenario = typeof scenario extends fc.Arbitrary<infer T> ? T : never
 
-/** Plays a scenario on one store, and returns everything that it answered. */
-async function play(store: StoreUnderTest, { limits, penalty, timeZone, steps }: Scenario) {
+/** Plays a scenario on one store, and returns everything that it answered. `atOnce` overlaps neighbouring requests. */
+async function play(store: StoreUnderTest, { limits, penalty, timeZone, steps }: Scenario, atOnce = false) {
   const clock = testClock()
   const limiter: Limiter = createLimiter({
     store: store.create(clock),
@@ -110,10 +110,35 @@ async function play(store: StoreUnderTest, { limits, penalty, timeZone, steps }:
     decisions.push(await limiter.consume(step.caller, { path: step.path, request: step }))
     return { ...decisions.at(-1) }
   }
-  for (const step of steps) answers.push([step, await perform(step).catch((error) => error.message)])
+  const pending: Promise<unknown>[] = []
+  for (const [i, step] of steps.entries()) {
+    pending.push(
+      perform(step)
+        .catch((error) => error.message)
+        .then((answer) => [step, answer]),
+    )
+    if (atOnce && step.op === 'consume' && steps[i + 1]?.op === 'consume') continue
+    answers.push(...(await Promise.all(pending.splice(0))))
+  }
   await limiter.close()
   return answers
 }
+
+const RUNS = {
+  seed: Number(process.env.PARITY_SEED ?? 1),
+  numRuns: Number(process.env.PARITY_RUNS ?? 150),
+  endOnFailure: true,
+}
+
+test('requests that share a batch get the answers that they would one by one', { timeout: 600_000 }, async () => {
+  const property = fc.asyncProperty(scenario, async (scenario) => {
+    // A strike is a second call, which the rest of the batch comes before.
+    scenario.penalty = undefined
+    for (const { spec } of scenario.limits) Reflect.deleteProperty(spec, 'penalty')
+    expect(await play(others[0] as StoreUnderTest, scenario, true)).toEqual(await play(memory, scenario, true))
+  })
+  await fc.assert(property, RUNS)
+})
 
 describe.each(others)('$name', (store) => {
   test('answers random sequences of every operation as memory does', { timeout: 600_000 }, async () => {
@@ -122,6 +147,6 @@ describe.each(others)('$name', (store) => {
       for (const step of scenario.steps) if (store.name === 'synced' && step.op === 'override') step.term = 'forever'
       expect(await play(store, scenario)).toEqual(await play(memory, scenario))
     })
-    await fc.assert(property, { seed: 1, numRuns: Number(process.env.PARITY_RUNS ?? 150), endOnFailure: true })
+    await fc.assert(property, RUNS)
   })
 })

@@ -58,7 +58,7 @@ export class RedisServer {
         log = (log + chunk).slice(-4000)
         if (/Ready to accept|\+monitor/i.test(log)) resolve(undefined)
       })
-      child.once('error', reject).once('exit', () => {
+      child.once('error', reject).once('close', () => {
         process.off('exit', stop)
         reject(new Error(`${PROGRAM} stopped:\n${log}`))
       })
@@ -98,12 +98,27 @@ export class RedisServer {
   }
 }
 
-export async function startRedis(config = ''): Promise<RedisServer> {
-  return new RedisServer(await freePort(), `save ""\nrepl-diskless-sync-delay 0\n${config}`).start()
+/** A port that was free a moment ago can be taken by the time that the server asks for it. */
+async function startOnFreePorts(config: () => Promise<string> | string): Promise<RedisServer> {
+  for (;;) {
+    const server = new RedisServer(await freePort(), `save ""\nrepl-diskless-sync-delay 0\n${await config()}`)
+    try {
+      return await server.start()
+    } catch (error) {
+      await server.stop()
+      if (!String(error).includes('Address already in use')) throw error
+    }
+  }
 }
 
-export async function startClusterNode(nodeTimeoutMs: number): Promise<RedisServer> {
-  return startRedis(`cluster-enabled yes\ncluster-port ${await freePort()}\ncluster-node-timeout ${nodeTimeoutMs}`)
+export function startRedis(config = ''): Promise<RedisServer> {
+  return startOnFreePorts(() => config)
+}
+
+export function startClusterNode(nodeTimeoutMs: number): Promise<RedisServer> {
+  return startOnFreePorts(
+    async () => `cluster-enabled yes\ncluster-port ${await freePort()}\ncluster-node-timeout ${nodeTimeoutMs}`,
+  )
 }
 
 export async function meet(node: RedisServer, other: RedisServer): Promise<void> {

@@ -1,12 +1,11 @@
 import { correction, type Entry, isAdmitted, type Reading, spends } from '@headgate/core/internal'
+import { isConditional } from './call.ts'
 
 /** Applies some of a batch's entries, which are all in one slot. */
 type Apply = (entries: Entry[]) => Promise<Reading[]>
 
 /** The most widely shared go last, so that a caller who is over its own limit never holds any of theirs. */
 const BREADTH = { id: 0, ip: 1, custom: 1, org: 2, all: 3 }
-
-const isConditional = ({ op }: Entry): boolean => op === 'take' || op === 'check' || op === 'shadow'
 
 /**
  * One batch over several Cluster slots, where no script can be atomic. Takes from one slot after another, and gives

@@ -14,4 +14,10 @@ export interface Call {
   readonly reject: (error: unknown) => void
 }
 
+/** A longer call is cut up where it can be, and ends its batch, so that Redis is never busy with one for long. */
+export const ENTRIES_PER_CALL = 64
+
+/** Whether the entry is part of a decision, and so depends on the others in its call. */
+export const isConditional = ({ op }: Entry): boolean => op === 'take' || op === 'check' || op === 'shadow'
+
 export const groupOf = ({ places }: Call): number => (places[0] as Place).group

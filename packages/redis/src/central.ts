@@ -8,6 +8,7 @@ import {
   type StoreListener,
 } from '@headgate/core/internal'
 import { applyAcrossSlots } from './across-slots.ts'
+import { ENTRIES_PER_CALL, isConditional } from './call.ts'
 import type { Connection } from './connection.ts'
 import { Courier } from './courier.ts'
 import { GROUPS, Layout, type Place, placesOf } from './layout.ts'
@@ -23,6 +24,14 @@ export interface RedisCentralParts {
   readonly clock: (() => number) | undefined
 }
 
+/** Sends entries that are all in one slot. */
+type Submit = (
+  entries: readonly Entry[],
+  places: readonly Place[],
+  now: number | undefined,
+  observe: Observer,
+) => Promise<Reading[]>
+
 const openStores = new Set<RedisCentral>()
 
 /** Routes batches to the Redis servers that hold their keys. On a Cluster each server is up or down by itself. */
@@ -37,7 +46,9 @@ export class RedisCentral implements Central {
   /** Unset unless on a Cluster. */
   readonly #slotOfGroup: number[] | undefined
   readonly #links = new Map<string | undefined, Link>()
-  readonly #listeners = new Set<StoreListener>()
+  /** Each with what it wants called on a recovery. */
+  readonly #listeners = new Map<StoreListener, () => void>()
+  #lastClockReading = 0
 
   constructor({ connection, identity, address, prefix, timeoutMs, clock }: RedisCentralParts) {
     const layout = new Layout(prefix)
@@ -53,10 +64,12 @@ export class RedisCentral implements Central {
   }
 
   apply(entries: readonly Entry[], observe: Observer): Promise<Reading[]> {
+    // A broken clock fails a request, but never a correction.
+    const now = this.#clock && (isCorrection(entries[0] as Entry) ? this.now() : this.#read(this.#clock))
     const places = placesOf(entries)
     const slot = this.#slotOf(places[0] as Place)
     if (!this.#slotOfGroup || places.every((place) => this.#slotOf(place) === slot)) {
-      return this.#submit(entries, places, observe)
+      return this.#submit(entries, places, now, observe)
     }
 
     const parts = new Map<number, Entry[]>()
@@ -64,7 +77,7 @@ export class RedisCentral implements Central {
       const slot = this.#slotOf(places[i] as Place)
       parts.set(slot, [...(parts.get(slot) ?? []), entry])
     })
-    const submit = (part: Entry[]): Promise<Reading[]> => this.#submit(part, placesOf(part), observe)
+    const submit = (part: Entry[]): Promise<Reading[]> => this.#submit(part, placesOf(part), now, observe)
     // A part that is bound to fail does so before any other has taken anything.
     const doomed =
       this.up || isCorrection(entries[0] as Entry) ? undefined : [...parts].find(([slot]) => !this.#linkTo(slot).up)
@@ -75,25 +88,34 @@ export class RedisCentral implements Central {
     return this.up || (!!this.#slotOfGroup && this.#linkTo(this.#slotOf(placesOf([key])[0] as Place)).up)
   }
 
+  async retry(): Promise<void> {
+    await Promise.all([...this.#links.values()].map((link) => link.retry()))
+  }
+
   now(): number {
-    return this.#clock ? this.#clock() : this.#courier.redisNow()
+    try {
+      return this.#clock ? this.#read(this.#clock) : this.#courier.redisNow()
+    } catch {
+      return this.#lastClockReading
+    }
   }
 
   wallNow(): number {
     return this.#clock ? this.#clock() : Date.now()
   }
 
-  watch(listener: StoreListener): () => void {
+  watch(listener: StoreListener, onRecovery: () => void): () => void {
     this.#connection.open()
     if (this.#address !== undefined && !openStores.has(this)) this.#warnOfTwins(listener)
     for (const link of this.#links.values()) link.wake()
-    this.#listeners.add(listener)
+    this.#listeners.set(listener, onRecovery)
     return () => this.#listeners.delete(listener)
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#links.values()].map((link) => link.rest()))
+    await Promise.all([...this.#links.values()].map((link) => link.drain()))
     if (this.#listeners.size > 0) return
+    for (const link of this.#links.values()) link.rest()
     this.#connection.close()
     openStores.delete(this)
   }
@@ -109,12 +131,27 @@ export class RedisCentral implements Central {
     if (twin) queueMicrotask(() => listener({ type: 'warning', code: 'DUPLICATE_STORE', message }))
   }
 
-  #submit(entries: readonly Entry[], places: readonly Place[], observe: Observer): Promise<Reading[]> {
+  #read(clock: () => number): number {
+    this.#lastClockReading = clock()
+    return this.#lastClockReading
+  }
+
+  readonly #submit: Submit = (entries, places, now, observe) => {
+    if (entries.length > ENTRIES_PER_CALL && !entries.some(isConditional)) {
+      return this.#submitInPieces(entries, places, now, observe)
+    }
     const slot = this.#slotOf(places[0] as Place)
-    const now = this.#clock?.()
     return new Promise((resolve, reject) =>
       this.#linkTo(slot).submit({ entries, places, slot, now, observe, resolve, reject }),
     )
+  }
+
+  readonly #submitInPieces: Submit = async (entries, places, now, observe) => {
+    const pieces: Promise<Reading[]>[] = []
+    for (let start = 0, end = ENTRIES_PER_CALL; start < entries.length; start = end, end += ENTRIES_PER_CALL) {
+      pieces.push(this.#submit(entries.slice(start, end), places.slice(start, end), now, observe))
+    }
+    return (await Promise.all(pieces)).flat()
   }
 
   #slotOf({ group }: Place): number {
@@ -125,16 +162,18 @@ export class RedisCentral implements Central {
     const node = this.#slotOfGroup && this.#connection.nodeOf(slot)
     let link = this.#links.get(node)
     if (!link) {
-      link = new Link(this.#courier, (error) => this.#linkChanged(error))
+      link = new Link(this.#courier, (isBack, error) => this.#linkChanged(isBack, error))
       this.#links.set(node, link)
     }
     return link
   }
 
-  #linkChanged(error: unknown): void {
-    const up = [...this.#links.values()].every((link) => link.up)
-    if (up === this.up) return
-    this.up = up
-    for (const listener of this.#listeners) listener(up ? { type: 'store-up' } : { type: 'store-down', error })
+  #linkChanged(isBack: boolean, error: unknown): void {
+    const wasUp = this.up
+    this.up = [...this.#links.values()].every((link) => link.up)
+    for (const [listener, onRecovery] of this.#listeners) {
+      if (isBack) onRecovery()
+      if (this.up !== wasUp) listener(this.up ? { type: 'store-up' } : { type: 'store-down', error })
+    }
   }
 }

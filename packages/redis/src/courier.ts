@@ -53,6 +53,7 @@ export class Courier {
     batch.rememberedUntil = sentAt + request.laneMs
     return this.connection.run(request.keys, request.bytes).then((bytes) => {
       const reply = new Reply(bytes)
+      if (reply.brokeOff) throw new Error('The script failed, and its error was lost with the connection.')
       this.#redisClock.learn(reply.redisNow, sentAt)
       return reply.serial === batch.serial ? reply : undefined
     })
@@ -64,7 +65,7 @@ export class Courier {
     const request = this.#request(batch, [])
     const reply = new Reply(await this.connection.run(request.keys, request.bytes))
     if (reply.serial === batch.serial) return reply
-    this.#redisClock.learn(reply.redisNow, sentAt)
+    if (!reply.brokeOff) this.#redisClock.learn(reply.redisNow, sentAt)
     return undefined
   }
 

@@ -1,4 +1,4 @@
-import { type Call, groupOf } from './call.ts'
+import { type Call, ENTRIES_PER_CALL, groupOf } from './call.ts'
 import type { Batch, Courier } from './courier.ts'
 import { Outage } from './outage.ts'
 import { Stopwatch } from './stopwatch.ts'
@@ -14,7 +14,7 @@ interface Turn {
 /** The traffic to one Redis server: batches it, watches for answers, and refuses it at once during an outage. */
 export class Link {
   readonly #courier: Courier
-  readonly #onChange: (error: unknown) => void
+  readonly #onChange: (isBack: boolean, error?: unknown) => void
   readonly #stopwatch: Stopwatch
   /** By slot. */
   readonly #unsent = new Map<number, Call[]>()
@@ -22,10 +22,10 @@ export class Link {
   /** The turn of the unsent calls. It lasts for as long as the client is not ready. */
   #turn: Turn | undefined
   #outage: Outage | undefined
-  #onIdle: (() => void)[] = []
+  readonly #onProgress: (() => void)[] = []
   #resting = false
 
-  constructor(courier: Courier, onChange: (error: unknown) => void) {
+  constructor(courier: Courier, onChange: (isBack: boolean, error?: unknown) => void) {
     this.#courier = courier
     this.#onChange = onChange
     this.#stopwatch = new Stopwatch(courier.timeoutMs, () => (this.#outage ? this.#outage.tick() : this.#tick()))
@@ -51,11 +51,29 @@ export class Link {
     else if (calls.push(call) >= CALLS_PER_BATCH && this.#courier.connection.ready) this.#dispatch(calls, this.#turn)
   }
 
-  /** Waits for the calls under way, which is never longer than the timeout, and stops probing. */
-  async rest(): Promise<void> {
+  /** Waits for the calls now under way, which is never longer than the timeout, and not for any that follow. */
+  async drain(): Promise<void> {
+    const turns = new Set(this.#waiting)
+    while (this.#waiting.some((turn) => turns.has(turn))) {
+      await new Promise<void>((resolve) => this.#onProgress.push(resolve))
+    }
+  }
+
+  /** Probes now, if there is an outage and a connection. Waits no longer than the timeout. */
+  async retry(): Promise<void> {
+    const { connection, timeoutMs } = this.#courier
+    const attempt = connection.ready && this.#outage?.attempt()
+    if (!attempt) return
+    await new Promise((resolve) => {
+      const timer = setTimeout(resolve, timeoutMs)
+      void attempt.then(() => resolve(clearTimeout(timer)))
+    })
+  }
+
+  /** Stops probing. */
+  rest(): void {
     this.#resting = true
-    if (!this.#isIdle) await new Promise<void>((resolve) => this.#onIdle.push(resolve))
-    if (this.#resting && this.#isIdle) this.#stopwatch.stop()
+    if (this.#waiting.length === 0) this.#stopwatch.stop()
   }
 
   wake(): void {
@@ -65,8 +83,8 @@ export class Link {
     this.#stopwatch.background()
   }
 
-  get #isIdle(): boolean {
-    return !this.#turn && this.#inFlight.size === 0
+  get #waiting(): Turn[] {
+    return this.#turn ? [...this.#inFlight.values(), this.#turn] : [...this.#inFlight.values()]
   }
 
   readonly #endTurn = (): void => {
@@ -83,8 +101,10 @@ export class Link {
     const first = calls[0] as Call
     this.#unsent.delete(first.slot)
     for (let start = 0, end = 1; end <= calls.length; end++) {
+      const last = calls[end - 1] as Call
+      const hasRoom = end - start < CALLS_PER_BATCH && last.entries.length < ENTRIES_PER_CALL
       // A batch happens at one instant.
-      if (end < calls.length && end - start < CALLS_PER_BATCH && calls[end]?.now === calls[start]?.now) continue
+      if (end < calls.length && hasRoom && calls[end]?.now === last.now) continue
       const batch = this.#courier.pack(calls.slice(start, end), first.slot, groupOf(first))
       start = end
       this.#inFlight.set(batch, turn)
@@ -110,11 +130,12 @@ export class Link {
 
   #tick(): void {
     this.#endTurn()
-    const waiting = [...this.#inFlight.values(), ...(this.#turn ? [this.#turn] : [])]
-    if (waiting.length === 0) {
-      this.#stopwatch.stop()
-      this.#noteIdle()
-    } else if (waiting.some(({ since }) => this.#stopwatch.hasRunOut(since))) {
+    this.#noteProgress()
+    // Ending the turn may have begun an outage, whose probes need the ticks.
+    if (this.#outage) return
+    const waiting = this.#waiting
+    if (waiting.length === 0) this.#stopwatch.stop()
+    else if (waiting.some(({ since }) => this.#stopwatch.hasRunOut(since))) {
       const { connection, timeoutMs } = this.#courier
       this.#fail(connection.lastError ?? new Error(`No answer within ${timeoutMs} ms`))
     }
@@ -134,18 +155,18 @@ export class Link {
     this.#turn = undefined
     if (this.#resting) this.#stopwatch.stop()
     else this.#stopwatch.background()
-    this.#onChange(error)
+    this.#onChange(false, error)
     for (const call of calls) call.reject(error)
-    this.#noteIdle()
+    this.#noteProgress()
   }
 
   #recovered(): void {
     this.#outage = undefined
     this.#stopwatch.stop()
-    this.#onChange(undefined)
+    this.#onChange(true)
   }
 
-  #noteIdle(): void {
-    for (const resolve of this.#onIdle.splice(0)) resolve()
+  #noteProgress(): void {
+    for (const resolve of this.#onProgress.splice(0)) resolve()
   }
 }

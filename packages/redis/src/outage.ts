@@ -21,8 +21,8 @@ export class Outage {
   /** Where to probe when there is nothing to deliver. */
   readonly #first: Call
   readonly #inDoubt: Batch[] = []
-  #owed: Call[] = []
-  #attempt = 0
+  readonly #owed: Call[] = []
+  #attempts = 0
   #nextAttemptAt = 0
 
   constructor(error: unknown, first: Call, courier: Courier, stopwatch: Stopwatch, onOver: () => void) {
@@ -45,18 +45,19 @@ export class Outage {
 
   /** Tries again if it is time to. */
   tick(): void {
-    const { connection } = this.#courier
-    if (this.#stopwatch.elapsedMs < this.#nextAttemptAt || !connection.ready) return
-    const attempt = ++this.#attempt
+    if (this.#stopwatch.elapsedMs >= this.#nextAttemptAt && this.#courier.connection.ready) void this.attempt()
+  }
+
+  /** Tries now, in place of any attempt that is still waiting. */
+  async attempt(): Promise<void> {
+    const attempt = ++this.#attempts
+    const isLatest = (): boolean => attempt === this.#attempts
     this.#nextAttemptAt = this.#stopwatch.elapsedMs + UNANSWERED_RETRY_MS
-    connection.lookForFailover()
-    void this.#recover(() => attempt === this.#attempt)
-      .catch(() => false)
-      .then((recovered) => {
-        if (attempt !== this.#attempt) return
-        this.#nextAttemptAt = this.#stopwatch.elapsedMs + RETRY_MS
-        if (recovered && this.#owed.length === 0) this.#onOver()
-      })
+    this.#courier.connection.lookForFailover()
+    const recovered = await this.#recover(isLatest).catch(() => false)
+    if (!isLatest()) return
+    this.#nextAttemptAt = this.#stopwatch.elapsedMs + RETRY_MS
+    if (recovered && this.#owed.length === 0) this.#onOver()
   }
 
   async #recover(isLatest: () => boolean): Promise<boolean> {
@@ -84,9 +85,11 @@ export class Outage {
   }
 
   #resolve({ calls, rememberedUntil }: Batch, reply: Reply): void {
-    if (reply.hasReadings) for (const call of calls) this.#giveBack(call, reply)
-    // Past the lane's memory there is no telling, and a lost correction is better than one made twice.
-    else if (performance.now() < rememberedUntil) for (const call of calls) this.missed(call)
+    for (const call of calls) {
+      if (reply.hasReadings) this.#giveBack(call, reply)
+      // Past the lane's memory there is no telling, and a lost correction is better than one made twice.
+      else if (performance.now() < rememberedUntil) this.missed(call)
+    }
   }
 
   /** The request was answered without Redis, and what it spent there is written back with the rest. */

@@ -1,6 +1,7 @@
 import { blank, type Entry, type Observer, type Reading, resize } from '@headgate/core/internal'
 
-const HEADER_BYTES = 24
+/** In place of Redis's time. */
+const BROKE_OFF = 0
 /** The first byte of each part of a reading. */
 const PARTS = { noRecord: 0, narrow: 1, wide: 2, wait: 3, overridden: 4 }
 
@@ -21,8 +22,14 @@ export class Reply {
     this.#now = this.#double()
   }
 
+  /** Whether an error stopped the batch. Then only the calls before it have readings. */
+  get brokeOff(): boolean {
+    return this.redisNow === BROKE_OFF
+  }
+
+  /** Whether any are still to be read. */
   get hasReadings(): boolean {
-    return this.#view.byteLength > HEADER_BYTES
+    return this.#offset < this.#view.byteLength
   }
 
   /** Call it for each entry that was sent, in order. */

@@ -37,6 +37,8 @@ export class Account implements Key, Sum {
   at = 0
   amount = 0
   #earlier: Sum[] | undefined
+  /** No earlier sum is of a later period. A log has one for each millisecond, too many to search on every request. */
+  #lastEarlierPeriod = 0
 
   constructor({ budget, kind, subject }: Key) {
     this.budget = budget
@@ -55,12 +57,13 @@ export class Account implements Key, Sum {
     if (this.owes) {
       this.#earlier ??= []
       this.#earlier.push({ period: this.period, at: this.at, amount: this.amount })
-      this.prune(at)
+      this.#lastEarlierPeriod = Math.max(this.#lastEarlierPeriod, this.period)
     }
     this.owes = true
     this.period = period
     this.at = at
     this.amount = amount
+    if (this.#earlier) this.prune(at)
   }
 
   /** Forgets sums of periods that ended long before `now`. */
@@ -79,8 +82,8 @@ export class Account implements Key, Sum {
     for (const { at, amount } of this.#earlier ? [...this.#earlier, this] : [this]) {
       const sent = Math.min(amount, atMost)
       this.unacknowledged -= amount - sent
-      const op = sent < 0 ? 'refund' : 'charge'
       if (sent === 0) continue
+      const op = sent < 0 ? 'refund' : 'charge'
       this.inFlight++
       payments.push({ op, budget, kind, subject, amount: Math.abs(sent), at, account: this })
     }
@@ -90,6 +93,7 @@ export class Account implements Key, Sum {
   }
 
   #earlierFor(period: number, amount: number, at: number): Sum | undefined {
+    if (period > this.#lastEarlierPeriod) return undefined
     return this.#earlier?.findLast((sum) => takes(sum, period, amount, at))
   }
 

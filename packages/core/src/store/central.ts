@@ -19,10 +19,13 @@ export interface Central {
   apply(entries: readonly Entry[], observe: Observer): Promise<Reading[]>
   /** False while the part of the store that holds this key is known to be down. */
   reaches(key: Key): boolean
+  /** Tries at once, and for no longer than the timeout, to end an outage. */
+  retry(): Promise<void>
 
-  /** The central clock, as well as it is known here. */
+  /** The central clock, as well as it is known here. Never throws, since work in the background has no one to tell. */
   now(): number
   wallNow(): number
-  watch(listener: StoreListener): () => void
+  /** `onRecovery` is called when any part of the store is back, even if another is still down. */
+  watch(listener: StoreListener, onRecovery: () => void): () => void
   close(): Promise<void>
 }

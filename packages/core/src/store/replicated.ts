@@ -19,7 +19,7 @@ import {
 
 const MIRROR_KEYS = 250_000
 /** A long backlog goes out a piece at a time, or sending it would look like another outage. */
-const ACCOUNTS_PER_PIECE = 256
+const PIECE_SIZE = 256
 
 const DONE = Promise.resolve()
 
@@ -33,6 +33,8 @@ export class ReplicatedStore implements Store {
   protected readonly backlog: Backlog = new Backlog()
   readonly #mirror: Ledger
   readonly #listeners = new Set<StoreListener>()
+  /** Sends that take more than one piece. */
+  readonly #longSends = new Set<Promise<void>>()
   #unwatch: (() => void) | undefined
   #warnedOfLoss = false
 
@@ -59,15 +61,22 @@ export class ReplicatedStore implements Store {
 
   apply(entries: readonly Entry[]): MaybePromise<Reading[]> {
     if (entries[0] && isCorrection(entries[0])) {
-      const readings = this.applyLocally(entries)
+      const readings = this.decide(entries)
       return this.#sendOwed(entries).then(() => readings)
     }
     if (this.backlog.owing.size > 0) void this.#sendOwed(entries)
     return this.central.apply(entries, this.#observe)
   }
 
-  /** `accounts` are the entries' own, where the caller has looked them up already. */
-  applyLocally(entries: readonly Entry[], accounts?: readonly Account[]): Reading[] {
+  applyLocally(entries: readonly Entry[]): Reading[] {
+    const readings = this.decide(entries)
+    // Some of these keys may be on a part of the central store that is up, whose recovery will never come.
+    void this.#sendOwed(entries)
+    return readings
+  }
+
+  /** Applies a batch to the mirror, and owes what it spends. `accounts` are the entries' own, if already known. */
+  protected decide(entries: readonly Entry[], accounts?: readonly Account[]): Reading[] {
     const readings = applyTo(this.#mirror, entries)
     if (!isAdmitted(entries, readings)) return readings
     for (let i = 0; i < entries.length; i++) {
@@ -92,16 +101,17 @@ export class ReplicatedStore implements Store {
   }
 
   watch(listener: StoreListener): () => void {
-    this.#unwatch ??= this.central.watch((event) => {
-      if (event.type === 'store-up') void this.flush()
-      for (const each of this.#listeners) each(event)
-    })
+    this.#unwatch ??= this.central.watch(this.#tell, () => void this.flush())
     this.#listeners.add(listener)
     return () => this.#listeners.delete(listener)
   }
 
   async close(): Promise<void> {
+    if (!this.central.up) await this.central.retry()
     await this.flush()
+    await Promise.all(this.#longSends)
+    // A new limiter has taken the store meanwhile.
+    if (this.#listeners.size > 0) return
     this.#mirror.rest()
     this.#unwatch?.()
     this.#unwatch = undefined
@@ -117,7 +127,11 @@ export class ReplicatedStore implements Store {
   protected refresh(accounts: readonly Account[]): Promise<void> {
     return inPieces(accounts, async (piece) => {
       const reads = piece.filter((key) => this.central.reaches(key)).map(readOf)
-      if (reads.length > 0) await this.central.apply(reads, this.#observe).catch(() => {})
+      try {
+        if (reads.length > 0) await this.central.apply(reads, this.#observe)
+      } catch {
+        // The readings go stale, and the next request on one meets the failure itself.
+      }
     })
   }
 
@@ -136,8 +150,14 @@ export class ReplicatedStore implements Store {
       this.settled(account)
     }
     if (payments.length === 0) return DONE
-    return this.central.apply(payments, this.#observe).catch(() => payments.map(this.#acknowledge))
+    if (payments.length <= PIECE_SIZE) return this.#pay(payments)
+    const sending = inPieces(payments, this.#pay).finally(() => this.#longSends.delete(sending))
+    this.#longSends.add(sending)
+    return sending
   }
+
+  readonly #pay = (payments: readonly Payment[]): Promise<unknown> =>
+    this.central.apply(payments, this.#observe).catch(() => payments.map(this.#acknowledge))
 
   /** Called when an account may have nothing left to track. */
   protected settled(account: Account): void {
@@ -195,7 +215,11 @@ export class ReplicatedStore implements Store {
     if (this.#warnedOfLoss) return
     this.#warnedOfLoss = true
     const message = `The backlog for ${this.description} is full. Usage of further callers will not be written back.`
-    for (const listener of this.#listeners) listener({ type: 'warning', code: 'BACKLOG_FULL', message })
+    this.#tell({ type: 'warning', code: 'BACKLOG_FULL', message })
+  }
+
+  readonly #tell: StoreListener = (event) => {
+    for (const listener of this.#listeners) listener(event)
   }
 }
 
@@ -207,6 +231,6 @@ function changeOf({ op, amount }: Entry): number {
   return op === 'refund' ? -amount : amount
 }
 
-async function inPieces(accounts: readonly Account[], handle: (piece: Account[]) => Promise<unknown>): Promise<void> {
-  for (let i = 0; i < accounts.length; i += ACCOUNTS_PER_PIECE) await handle(accounts.slice(i, i + ACCOUNTS_PER_PIECE))
+async function inPieces<T>(items: readonly T[], handle: (piece: T[]) => Promise<unknown>): Promise<void> {
+  for (let i = 0; i < items.length; i += PIECE_SIZE) await handle(items.slice(i, i + PIECE_SIZE))
 }

@@ -7,7 +7,7 @@ import { MAX_TIMER_MS } from '../timers.ts'
 import type { Account } from './account.ts'
 import type { Central } from './central.ts'
 import { ReplicatedStore } from './replicated.ts'
-import { type Entry, isAdmitted, type Reading, type Store } from './store.ts'
+import { type Entry, isAdmitted, type Reading, type Store, type StoreListener } from './store.ts'
 
 export interface SyncedStoreOptions {
   /** How often usage is sent and readings are refreshed. Default `'100ms'`. */
@@ -42,6 +42,8 @@ class SyncedStore extends ReplicatedStore {
   /** Starts late enough that an account never heard of, whose round is 0, is stale. */
   #round = FRESH_ROUNDS + 1
   #syncing = false
+  /** What is decided locally once closing has begun would never be sent. */
+  #closed = false
   #timer: NodeJS.Timeout | undefined
 
   constructor(central: Central, intervalMs: number, allowance: number) {
@@ -62,9 +64,9 @@ class SyncedStore extends ReplicatedStore {
       accounts[i] = account
     }
     const age = this.#round - heardInRound
-    if (age > FRESH_ROUNDS) return super.apply(entries)
+    if (age > FRESH_ROUNDS || this.#closed) return super.apply(entries)
 
-    const readings = this.applyLocally(entries, accounts)
+    const readings = this.decide(entries, accounts)
     if (age > FRESH_ROUNDS_TO_REFUSE && !isAdmitted(entries, readings)) return super.apply(entries)
 
     let exhausted = false
@@ -80,9 +82,18 @@ class SyncedStore extends ReplicatedStore {
     return readings
   }
 
+  override watch(listener: StoreListener): () => void {
+    this.#closed = false
+    return super.watch(listener)
+  }
+
   override async close(): Promise<void> {
+    this.#closed = true
     await super.close()
+    if (!this.#closed) return
     this.#stop()
+    // Rounds stand still without the timer, and no reading may pass for fresh if the store is used again.
+    this.#round += FRESH_ROUNDS + 1
   }
 
   protected override heard(entry: Entry, at: number, known: Account | undefined): Account | undefined {

@@ -12,6 +12,10 @@ local NO_RECORD, WAIT, OVERRIDDEN = '\0', 3, 4
 
 local readings, readingsBefore, keysBefore = { request.header }, 1, 1
 
+function request.readingsSoFar()
+  return table.concat(readings, '', 2, readingsBefore)
+end
+
 -- Judges an entry, then the rest of its decision, and on the way back spends. Returns whether it is admitted.
 local function apply(entry, admitted)
   local subject, op, next = subjects[entry.place], entry.op, entry.next

@@ -5,7 +5,7 @@
 -- if it did not, makes sure that it never will.
 --
 -- A reply is three little-endian doubles (the serial, Redis's time, the time of the decisions) and then the readings.
-local TRY_AGAIN = 0
+local TRY_AGAIN, BROKE_OFF = 0, 0
 
 local bytes, lane = ARGV[1], KEYS[1]
 local serial, deadline, now, graceMs, planCount, laneMs, position = struct.unpack('<ddddBs', bytes)
@@ -48,6 +48,11 @@ if not timely then
 end
 
 request = { now = now, graceMs = graceMs, plans = plans, position = position, header = struct.pack('<ddd', serial, redisNow, now) }
-local reply = load('driver')
+local completed, reply = pcall(load, 'driver')
+if not completed then
+  -- Redis undoes nothing, so the lane must tell which decisions ran before the error.
+  redis.call('SET', lane, struct.pack('<ddd', serial, BROKE_OFF, now) .. request.readingsSoFar(), 'PX', laneMs)
+  error(reply, 0)
+end
 redis.call('SET', lane, reply, 'PX', laneMs)
 return reply

@@ -46,7 +46,8 @@ return {
 
   encode = function(id, at, keepMs, a, b, c, d, e)
     c = c or 0
-    if not d and at >= 0 and at < 2 ^ 48 and keepMs + a + b + c < 2 ^ 32 then
+    -- `b` is negative in a log whose newest entry was dated by a clock that is ahead.
+    if not d and b >= 0 and at >= 0 and at < 2 ^ 48 and keepMs + a + b + c < 2 ^ 32 then
       return pack('<BII6IIII', NARROW, id, at, keepMs, a, b, c)
     end
     return pack('<Bdddddddd', WIDE, id, at, keepMs, a, b, c, d or 0, e or 0)

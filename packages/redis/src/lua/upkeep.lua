@@ -11,18 +11,20 @@ local MISSING, PERMANENT = -2, -1
 
 -- The subject without its expired records, and until when it must last. Nothing if that leaves none.
 local function tidied(subject)
-  local kept, hasWide, latest, position = '', 0, now, record.FIRST
+  -- Records are copied a stretch at a time, or a subject with many would take quadratic time.
+  local kept, hasWide, latest, stretch, position = '', 0, now, record.FIRST, record.FIRST
   while position < #subject do
     local after, _, at, keepMs, _, _, _, wide = record.read(subject, position)
     if at + keepMs > now then
-      kept, hasWide = kept .. string.sub(subject, position, after - 1), wide and 1 or hasWide
-      latest = math.max(latest, at + keepMs)
+      hasWide, latest = wide and 1 or hasWide, math.max(latest, at + keepMs)
+    else
+      kept, stretch = kept .. string.sub(subject, stretch, position - 1), after
     end
     position = after
   end
   if latest > now then
     local lastsUntil = math.ceil(latest / GRAIN_MS) * GRAIN_MS
-    return struct.pack('<Bd', hasWide, lastsUntil) .. kept, lastsUntil
+    return struct.pack('<Bd', hasWide, lastsUntil) .. kept .. string.sub(subject, stretch), lastsUntil
   end
 end
 
