@@ -98,10 +98,10 @@ interface Decision {
   refund(): Promise<void>;
   release(): Promise<void>;
 }
-interface DecisionEvent {
+interface DecisionEvent<Request = unknown> {
   readonly decision: Decision;
   readonly caller: Caller;
-  readonly request: unknown;
+  readonly request: Request;
   readonly limit: string | undefined;
 }
 interface ExplainOptions {
@@ -172,26 +172,26 @@ interface Limiter<Request = AnyRequest> {
   ban<Text extends string = string>(caller: CallerInput, options?: TermOptions<Text>): Promise<void>;
   reset(caller: CallerInput, name?: string): Promise<void>;
   update<Text extends string = string>(config: ConfigInput<Request, Text>): void;
-  on<Name extends EventName>(event: Name, listener: Listener<Name>): this;
-  off<Name extends EventName>(event: Name, listener: Listener<Name>): this;
+  on<Name extends EventName>(event: Name, listener: Listener<Name, Request>): this;
+  off<Name extends EventName>(event: Name, listener: Listener<Name, Request>): this;
   storeStatus(): StoreStatus;
   close(): Promise<void>;
 }
-interface LimiterEvents {
-  allowed: DecisionEvent;
-  refused: DecisionEvent;
-  "near-limit": DecisionEvent & {
+interface LimiterEvents<Request = unknown> {
+  allowed: DecisionEvent<Request>;
+  refused: DecisionEvent<Request>;
+  "near-limit": DecisionEvent<Request> & {
     readonly limit: string;
     readonly status: LimitStatus;
   };
-  "shadow-refused": DecisionEvent & {
+  "shadow-refused": DecisionEvent<Request> & {
     readonly limit: string;
     readonly retryAfterMs: number;
   };
-  blocked: DecisionEvent & {
+  blocked: DecisionEvent<Request> & {
     readonly forMs: number;
   };
-  banned: Omit<DecisionEvent, "decision"> & {
+  banned: Omit<DecisionEvent<Request | undefined>, "decision"> & {
     readonly decision: Decision | undefined;
     readonly forMs: number;
   };
@@ -299,7 +299,7 @@ type Limit<Request = AnyRequest, Text extends string = string> = Rate<Text> | (R
   lease?: Duration<Text> | undefined;
 });
 type Limits<Request = AnyRequest, Text extends string = string> = Limit<Request, Text> | readonly Limit<Request, Text>[];
-type Listener<Name extends EventName> = (event: LimiterEvents[Name]) => unknown;
+type Listener<Name extends EventName, Request = unknown> = (event: LimiterEvents<Request>[Name]) => unknown;
 type LongUnit = "msec" | "milli" | "millisecond" | "sec" | "second" | "min" | "minute" | "hr" | "hour" | "day" | "mo" | "month";
 type Misspelt<Text extends string> = Text extends unknown ? `${Text}.` extends Text ? never : Trim<Lowercase<Text>> extends Acceptable<Text> ? never : Text : never;
 type Outcome = "allowed" | "exempt" | "limited" | "oversized" | "blocked" | "banned" | "unavailable";
@@ -311,7 +311,7 @@ type Rule<Request = AnyRequest, Text extends string = string> = Limits<Request, 
   inherit?: boolean | undefined;
 };
 type Spelt = `${string}${BeforeUnit}${Unit}` | Unit | `${number}` | "unlimited" | "infinity" | "forever";
-type Subject = string | number | null | undefined;
+type Subject = string | number | false | null | undefined;
 type Trim<Text> = Text extends `${infer Head} ` ? Trim<Head> : Text;
 type Unit = "ms" | "s" | "m" | "h" | "d" | LongUnit | `${LongUnit}s`;
 type WithUnit<Text extends string> = [Misspelt<Text>] extends [never] ? string : Exclude<`${Text}`, Misspelt<Text>> | "a unit of ms, s, min, hour, day or month";

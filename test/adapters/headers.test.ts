@@ -163,6 +163,11 @@ describe.each(frameworks)('$name', (framework) => {
       expect(exposedBy(await app.send('/', ORIGIN))).toEqual([...exposed, 'Date'])
     })
 
+    test('adds to it where CORS headers are sent unasked', async () => {
+      const app = await serve(framework, { limits: '2/min' }, { cors: 'before' })
+      expect(exposedBy(await app.send())).toEqual([...exposed, 'Date'])
+    })
+
     test('exposes Retry-After on a refusal', async () => {
       const app = await serve(framework, { limits: '1/min' }, { cors: 'before' })
       const [, refused] = await app.sendAll(times(2, ORIGIN))

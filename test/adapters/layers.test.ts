@@ -68,6 +68,17 @@ describe.each(frameworks)('$name: a limiter beneath another', (framework) => {
     expect(refused).toHaveBeenCalledOnce()
   })
 
+  test('inherits allow, unless it sets its own', async () => {
+    const layers = { 'GET /a': ['1/min'], 'GET /b': [{ limits: '1/min', allow: [] }] }
+    const app = await serve(framework, { limits: '1/min', allow: 'loopback' }, { layers })
+    expect(await app.statuses(['/a', '/a', '/b', '/b'])).toEqual([200, 200, 200, 429])
+  })
+
+  test('counts a request that the outer one skips', async () => {
+    const app = await serve(framework, { skip: () => true }, { layers: { 'GET /': ['1/min'] } })
+    expect(await app.statuses(times(2, '/'))).toEqual([200, 429])
+  })
+
   test('keeps what it sets itself', async () => {
     const layers = { 'GET /': [{ limits: '1/min', headers: 'draft-7' as const }] }
     const { headers } = await (await serve(framework, { limits: '5/min' }, { layers })).send()

@@ -1,4 +1,4 @@
-import { HeadgateError } from '@headgate/core'
+import { createLimiter, HeadgateError } from '@headgate/core'
 import { describe, expect, test } from 'vitest'
 import { stores } from '../support/stores.ts'
 import { heard, remaining, setUp } from './harness.ts'
@@ -103,4 +103,11 @@ describe.each(stores)('$name', (kind) => {
     )
     expect(() => limiter.on('refused', undefined)).toThrow(expect.objectContaining({ path: 'listener' }))
   })
+})
+
+test.each([undefined, null, '', false])('a "by" function that returns %j counts the caller', async (nothing) => {
+  const limiter = createLimiter({ rate: '1/hour', by: () => nothing })
+  const outcomes = []
+  for (const caller of ['ann', 'bob', 'ann']) outcomes.push((await limiter.consume(caller)).outcome)
+  expect(outcomes).toEqual(['allowed', 'allowed', 'limited'])
 })

@@ -128,6 +128,7 @@ describe.each(stores)('$name', (kind) => {
     [{ rate: '1/min', by: 'all' }, 'limited'],
     [{ concurrency: 1 }, 'limited'],
     [{ rate: '1/min', shadow: true }, 'allowed'],
+    [{ rate: '1/min', shadow: true, penalty: { block: '1hour' } }, 'allowed'],
   ] as const)("a refusal by %j is no one's offence", async (limit, outcome) => {
     const { limiter } = setUp(kind, { limits: ['9/s', limit], penalty: { block: '1hour' } })
     const ann = { id: 'ann', org: 'acme' }

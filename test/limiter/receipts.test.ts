@@ -92,6 +92,16 @@ describe.each(stores)('$name', (kind) => {
     })
   })
 
+  test('a decision’s methods work apart from it', async () => {
+    const { limiter } = setUp(kind, { limits: ['100/min', { concurrency: 1 }] })
+    const { settle, refund, release } = await limiter.consume('ann')
+    await settle('min', 40)
+    await release()
+    expect(await remaining(limiter, 'ann')).toEqual({ min: 60, concurrency: 1 })
+    await refund()
+    expect(await remaining(limiter, 'ann')).toEqual({ min: 100, concurrency: 1 })
+  })
+
   test('a handler may settle a limit that its request did not meet', async () => {
     const { limiter } = setUp(kind, { limits: { name: 'tokens', rate: '100/min' }, routes: { '/free': false } })
     await (await limiter.consume('ann', { path: '/free' })).settle('tokens', 50)

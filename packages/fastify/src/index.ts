@@ -28,6 +28,7 @@ const fastify: Framework<FastifyRequest, FastifyReply> = {
   outgoing: (reply) => reply.raw,
   // One header on the raw response would put Node on its slow way of writing all of them.
   headers: {
+    hasHeader: (reply, name) => reply.hasHeader(name),
     setHeader: (reply, name, value) => reply.header(name, value),
     removeHeader: (reply, name) => reply.removeHeader(name),
   },

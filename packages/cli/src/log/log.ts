@@ -21,7 +21,7 @@ const FORMATS = [
   '  other JSON lines, with --time-field, --ip-field, --method-field and --url-field to name their fields',
 ]
 
-export const badLineText = ({ file, line, reason, text }: BadLine): string => `${file}:${line} ${reason}: ${text}`
+const badLineText = ({ file, line, reason, text }: BadLine): string => `${file}:${line} ${reason}: ${text}`
 
 /** One log file as it is being read. */
 export class Log {

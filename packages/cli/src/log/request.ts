@@ -26,7 +26,7 @@ export type Role = (typeof ROLES)[number]
 type Getter = (record: unknown) => unknown
 
 /** Reads `a.b.c` as nested objects, or as one key with dots in it. */
-export function getterOf(name: string): Getter {
+function getterOf(name: string): Getter {
   const keys = name.split('.')
   const step = (value: unknown, key: string): unknown =>
     typeof value === 'object' && value !== null ? (value as Record<string, unknown>)[key] : undefined

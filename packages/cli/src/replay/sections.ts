@@ -19,7 +19,7 @@ export function verdict({ requests, refused, callers, refusedCallers }: Report):
 }
 
 /** A time within a log of one day needs no date. */
-export function clockOf({ from, to }: Report): (time: string) => string {
+function clockOf({ from, to }: Report): (time: string) => string {
   return from.slice(0, 10) === to.slice(0, 10) ? (time) => time.slice(11, 19) : moment
 }
 

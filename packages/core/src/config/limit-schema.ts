@@ -99,15 +99,26 @@ const CONFIG_KEYS = `store onStoreError timeZone trustProxy ipv6Prefix identify 
 
 function adviseOnLimit(key: string): string | undefined {
   if (key === 'concurrency' || key === 'lease') return 'A rate and a concurrency are two limits: put them in an array.'
-  if (/^(limits|critical|inherit)$/.test(key)) return `It belongs to a rule: { limits: "100/min", ${key}: … }.`
+  if (key === 'limits') return 'Put every limit under it: { limits: ["100/min", "1000/day"] }.'
+  if (key === 'critical' || key === 'inherit') return `It belongs to a rule: { limits: "100/min", ${key}: … }.`
   if (CONFIG_KEYS.includes(key)) return `It belongs to a config: { limits: "100/min", ${key}: … }.`
   return FOREIGN_OPTIONS.get(key)
 }
 
 /** Advice for a key that is out of place in a rule or a config. */
 export function adviseOnHolder(key: string): string | undefined {
-  if (key === 'cost' || !(Object.hasOwn(rateFields, key) || key === 'lease')) return FOREIGN_OPTIONS.get(key)
+  if (/^(cost|critical|inherit)$/.test(key))
+    return `It belongs to a rule: { routes: { "GET /search": { ${key}: … } } }.`
+  if (!Object.hasOwn(rateFields, key) && key !== 'lease') return FOREIGN_OPTIONS.get(key)
   return `It belongs to a limit: { limits: { rate: "100/min", ${key}: … } }.`
+}
+
+function adviseOnSlots(key: string): string | undefined {
+  if (key === 'cost')
+    return 'A slot is always 1. To charge the other limits, write { limits: { concurrency: 5 }, cost: … }.'
+  if (Object.hasOwn(rateFields, key))
+    return 'It belongs to a rate, which is a limit of its own: put the two in an array.'
+  return adviseOnLimit(key)
 }
 
 const rateObject = strict(rateFields, adviseOnLimit)
@@ -125,7 +136,9 @@ function rateOf({ rate, limit, window }: RateObject, report: Report): ParsedRate
 function toSpec(fields: RateObject, report: Report): LimitSpec {
   const rate = rateOf(fields, report)
   if (!rate) return z.NEVER
-  const { name, by, cost, shadow, reserved, penalty, burst } = fields
+  const { name, by, cost, shadow, reserved, burst } = fields
+  // A limit is tried as it will be enforced, and its penalty waits until then.
+  const penalty = shadow ? undefined : fields.penalty
   const algorithm = fields.algorithm ?? (rate.period.calendar ? 'fixed-window' : 'token-bucket')
   const counts = fields.count === 'all' ? undefined : fields.count
   const drained = Math.min(MAX_COUNT, Math.floor((rate.count * DEFAULT_QUEUE_MS) / rate.period.ms))
@@ -136,8 +149,8 @@ function toSpec(fields: RateObject, report: Report): LimitSpec {
   if (burst !== undefined && algorithm !== 'token-bucket') misfit('burst', 'token-bucket')
   if (fields.queue !== undefined && queue === undefined) misfit('queue', 'leaky-bucket')
   if (counts && queue !== undefined) report(['count'], 'would let two requests share a place in the queue. Remove it.')
-  if (penalty && (shadow || by === 'org' || by === 'all')) {
-    report(['penalty'], "would never apply: a shared or shadow limit's refusals are no one's offence. Remove it.")
+  if (fields.penalty && (by === 'org' || by === 'all')) {
+    report(['penalty'], "would never apply: a shared limit's refusals are no one's offence. Remove it.")
   }
   if (rate.count > 0 && ((burst ?? queue ?? 0) / rate.count) * rate.period.ms > MAX_WAIT_MS) {
     report([burst ? 'burst' : 'queue'], 'would take over 300 years to drain. Lower it.')
@@ -147,10 +160,9 @@ function toSpec(fields: RateObject, report: Report): LimitSpec {
 
 const rateLimit = refined(rateObject, toSpec)
 const rateText = refined(rate, (parsedRate, report) => toSpec({ rate: parsedRate }, report))
-const concurrencyLimit = strict({ concurrency: count, lease: z.prefault(duration(), '30s'), ...commonFields }, (key) =>
-  Object.hasOwn(rateFields, key)
-    ? 'It belongs to a rate, which is a limit of its own: put the two in an array.'
-    : adviseOnLimit(key),
+const concurrencyLimit = strict(
+  { concurrency: count, lease: z.prefault(duration(), '30s'), ...commonFields },
+  adviseOnSlots,
 ).transform(
   ({ concurrency, lease, ...common }): LimitSpec => ({
     path: [],

@@ -198,8 +198,13 @@ const config = withDefaultTier.transform(({ $schema: _, ...all }): Settings => {
 
 const bareLimits = limitsSchema.transform((limits): Settings => ({ tiers: new Map(), limits, routes: [], options: {} }))
 const nothing = z.never({ error: 'The config is undefined. Pass a rate such as "100/min", or a config.' })
+const exemption = z.never({ error: 'false exempts a route only under "routes": { routes: { "GET /health": false } }.' })
 
 export const settingsSchema: z.ZodType<Settings> = byShape(
-  (input) => (input === undefined ? nothing : looksLikeLimits(input) ? bareLimits : config),
+  (input) => {
+    if (input === undefined) return nothing
+    if (input === false) return exemption
+    return looksLikeLimits(input) ? bareLimits : config
+  },
   () => [fields, limitsSchema],
 )

@@ -81,7 +81,7 @@ interface LimitFields<Request> {
   /** The share, from 0 to 1, that only `critical` requests may use. */
   reserved?: number | string | undefined
 }
-type Subject = string | number | null | undefined
+type Subject = string | number | false | null | undefined
 
 interface RateFields<Request, Text extends string> extends LimitFields<Request> {
   /** Default `'token-bucket'`; `'fixed-window'` for exactly one day or one month. */

@@ -137,10 +137,7 @@ class Simulator<Request> implements Simulation<Request> {
   async #end({ endsAt, receipt, status }: InFlight): Promise<void> {
     this.#now = Math.max(this.#now, endsAt)
     await receipt.release()
-    if (status === undefined) return
-    await receipt.finish(status).catch((error) => {
-      receipt.issuer.audience.warn('CALLBACK_FAILED', 'A "count" callback threw, so its request stays charged.', error)
-    })
+    if (status !== undefined) await receipt.finish(status)
   }
 }
 

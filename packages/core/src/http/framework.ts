@@ -2,12 +2,14 @@ import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Decision } from '../limiter/decision.ts'
 
 export interface HeaderSink<Reply> {
+  hasHeader(reply: Reply, name: string): boolean
   setHeader(reply: Reply, name: string, value: string): void
   removeHeader(reply: Reply, name: string): void
 }
 
 /** For a framework that keeps its headers on Node's own response. */
 export const nodeHeaders: HeaderSink<ServerResponse> = {
+  hasHeader: (response, name) => response.hasHeader(name),
   setHeader: (response, name, value) => response.setHeader(name, value),
   removeHeader: (response, name) => response.removeHeader(name),
 }

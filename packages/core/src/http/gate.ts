@@ -12,7 +12,7 @@ import { andThen, isPending, type MaybePromise } from '../maybe-async.ts'
 import { after } from '../timers.ts'
 import { clientAddress } from './client-address.ts'
 import { type Framework, type HeaderSink, nodeHeaders } from './framework.ts'
-import { clearHeaders, exposeHeaders, writeHeaders } from './headers.ts'
+import { clearHeaders, exposeHeaders, isCors, writeHeaders } from './headers.ts'
 import { hasLeft, leftNoAddress, onEnd } from './lifecycle.ts'
 import { type Refusal, refusalOf } from './refusal.ts'
 
@@ -143,9 +143,9 @@ export class Gate<Request, Reply> {
     if (!response.headersSent) {
       if (framework.headers) setHeaders(decision, framework.headers, reply)
       else setHeaders(decision, nodeHeaders, response)
+      const hasCors = framework.headers ? isCors(framework.headers, reply) : isCors(nodeHeaders, response)
       // CORS middleware may run after this, and set a list of its own.
-      if (visit.headers.origin !== undefined) onHeaders(response, exposeHeaders.bind(undefined, response))
-      else exposeHeaders(response)
+      if (hasCors || visit.headers.origin !== undefined) onHeaders(response, exposeHeaders.bind(undefined, response))
     }
     if (!decision.allowed) return refuse(decision, request, response, engine)
 
@@ -196,10 +196,7 @@ function cutOff(response: ServerResponse): Passage {
 function concludeAtEnd(receipt: Receipt, incoming: IncomingMessage, response: ServerResponse): void {
   onEnd(incoming, response, (completed) => {
     void receipt.release()
-    if (!completed) return
-    receipt.finish(response.statusCode).catch((error) => {
-      receipt.issuer.audience.warn('CALLBACK_FAILED', 'A "count" callback threw, so its request stays charged.', error)
-    })
+    if (completed) void receipt.finish(response.statusCode)
   })
 }
 

@@ -2,7 +2,7 @@ import type { ServerResponse } from 'node:http'
 import type { HeaderFormat } from '../config/types.ts'
 import type { Verdict } from '../limiter/decision.ts'
 import { linesOf } from '../limiter/lines.ts'
-import type { HeaderSink } from './framework.ts'
+import { type HeaderSink, nodeHeaders } from './framework.ts'
 import { ietfHeaders } from './ietf-headers.ts'
 import { seconds, type Told, tightestOf, toldOf } from './told.ts'
 
@@ -58,9 +58,13 @@ export function clearHeaders<Reply>(sink: HeaderSink<Reply>, reply: Reply): void
   for (const name of OUR_HEADERS) sink.removeHeader(reply, name)
 }
 
+export function isCors<Reply>(sink: HeaderSink<Reply>, reply: Reply): boolean {
+  return sink.hasHeader(reply, 'access-control-allow-origin')
+}
+
 /** Lets a page's script read our headers, if the response is a CORS one. */
 export function exposeHeaders(response: ServerResponse): void {
-  if (!response.hasHeader('access-control-allow-origin')) return
+  if (!isCors(nodeHeaders, response)) return
   const exposed = String(response.getHeader('access-control-expose-headers') ?? '')
     .split(/\s*,\s*/)
     .filter(Boolean)

@@ -78,7 +78,20 @@ export class Verdict implements Decision {
     return Object.assign(new Verdict(this.caller, this.#receipt), refusal)
   }
 
-  async settle(name: string, actualCost: number): Promise<void> {
+  // Bound when they are read, so that `const { release } = decision` works and a request allocates no closures.
+  get settle(): Decision['settle'] {
+    return this.#settle.bind(this)
+  }
+
+  get refund(): Decision['refund'] {
+    return this.#onEveryLayer.bind(this, 'refund')
+  }
+
+  get release(): Decision['release'] {
+    return this.#onEveryLayer.bind(this, 'release')
+  }
+
+  async #settle(name: string, actualCost: number): Promise<void> {
     const actual = toAmount(actualCost, 'actualCost')
     const named = linesOf(this.#receipt).filter((line) => line.name === name)
     const line = named.find(isShown) ?? named[0]
@@ -92,12 +105,8 @@ export class Verdict implements Decision {
     if (!known.includes(name)) throw unknownLimit(name, known)
   }
 
-  async refund(): Promise<void> {
-    await Promise.all(layersOf(this.#receipt).map((receipt) => receipt.refund()))
-  }
-
-  async release(): Promise<void> {
-    await Promise.all(layersOf(this.#receipt).map((receipt) => receipt.release()))
+  async #onEveryLayer(correction: 'refund' | 'release'): Promise<void> {
+    await Promise.all(layersOf(this.#receipt).map((receipt) => receipt[correction]()))
   }
 }
 

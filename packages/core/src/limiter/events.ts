@@ -3,29 +3,32 @@ import type { Caller } from '../identity/caller.ts'
 import { isPending } from '../maybe-async.ts'
 import type { Decision, LimitStatus } from './decision.ts'
 
-export interface DecisionEvent {
+export interface DecisionEvent<Request = unknown> {
   readonly decision: Decision
   readonly caller: Caller
   /** The framework's request, or the `request` option of `consume`. */
-  readonly request: unknown
+  readonly request: Request
   /** The name of the limit that the event is about, if it is about one. */
   readonly limit: string | undefined
 }
 
 /** What a limiter reports, and what each listener is given. */
-export interface LimiterEvents {
+export interface LimiterEvents<Request = unknown> {
   /** A request was admitted, or exempt. */
-  allowed: DecisionEvent
+  allowed: DecisionEvent<Request>
   /** A request was refused, whatever the outcome. */
-  refused: DecisionEvent
+  refused: DecisionEvent<Request>
   /** A request took a limit past the config's `nearLimit`. */
-  'near-limit': DecisionEvent & { readonly limit: string; readonly status: LimitStatus }
+  'near-limit': DecisionEvent<Request> & { readonly limit: string; readonly status: LimitStatus }
   /** An admitted request would have been refused by a shadow limit. */
-  'shadow-refused': DecisionEvent & { readonly limit: string; readonly retryAfterMs: number }
+  'shadow-refused': DecisionEvent<Request> & { readonly limit: string; readonly retryAfterMs: number }
   /** A block began. `limit` is unset for the config's own penalty. */
-  blocked: DecisionEvent & { readonly forMs: number }
-  /** A ban began. One made by hand has no decision. */
-  banned: Omit<DecisionEvent, 'decision'> & { readonly decision: Decision | undefined; readonly forMs: number }
+  blocked: DecisionEvent<Request> & { readonly forMs: number }
+  /** A ban began. One made by hand has no decision and no request. */
+  banned: Omit<DecisionEvent<Request | undefined>, 'decision'> & {
+    readonly decision: Decision | undefined
+    readonly forMs: number
+  }
   /** The store answered a request's batch, or failed to. */
   'store-call': { readonly durationMs: number; readonly failed: boolean }
   'store-down': { readonly store: string; readonly error: unknown }
@@ -34,7 +37,7 @@ export interface LimiterEvents {
 }
 
 export type EventName = keyof LimiterEvents
-export type Listener<Name extends EventName> = (event: LimiterEvents[Name]) => unknown
+export type Listener<Name extends EventName, Request = unknown> = (event: LimiterEvents<Request>[Name]) => unknown
 export type Warn = (code: string, message: string, cause?: unknown) => void
 
 const MAX_DISTINCT_WARNINGS = 100

@@ -14,6 +14,11 @@ import type { Issuer, Receipt } from './receipt.ts'
 import { joinStore, leaveStore } from './store-users.ts'
 import { Turns } from './turns.ts'
 
+/** Not `skip`, which is how an app leaves a route to that route's own limiter. */
+function inherited(own: Settings, outer: Settings): Settings {
+  return { ...own, allow: own.allow ?? outer.allow, options: { ...outer.options, ...own.options } }
+}
+
 /** What lasts through a limiter's life, while its engine is replaced by each update and each layer above. */
 export class Instance {
   readonly listeners: Listeners = new Listeners()
@@ -113,7 +118,7 @@ export class Instance {
     const own = this.#settings
     const lender = this.#borrowsStore ? outer : undefined
     const engine = new Engine({
-      settings: outer ? { ...own, options: { ...outer.options, ...own.options } } : own,
+      settings: outer ? inherited(own, outer.settings) : own,
       store: lender?.store ?? this.#store,
       audience: outer ? new Audience([this.listeners, ...outer.audience.members]) : this.#audience,
       identifier: own.options.identify ? this.#identifier : outer?.identifier,

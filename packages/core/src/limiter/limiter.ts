@@ -64,8 +64,8 @@ export interface Limiter<Request = AnyRequest> {
   reset(caller: CallerInput, name?: string): Promise<void>
   /** Replaces the config and keeps usage. A bad config throws and changes nothing. */
   update<Text extends string = string>(config: ConfigInput<Request, Text>): void
-  on<Name extends EventName>(event: Name, listener: Listener<Name>): this
-  off<Name extends EventName>(event: Name, listener: Listener<Name>): this
+  on<Name extends EventName>(event: Name, listener: Listener<Name, Request>): this
+  off<Name extends EventName>(event: Name, listener: Listener<Name, Request>): this
   storeStatus(): StoreStatus
   /** Frees its slots, sends what it owes and lets the process exit. A Redis client of yours stays open. */
   close(): Promise<void>
@@ -158,13 +158,13 @@ export class PublicLimiter<Request> implements Limiter<Request> {
     this.#instance.update(config)
   }
 
-  on<Name extends EventName>(event: Name, listener: Listener<Name>): this {
-    this.#instance.listeners.add(event, listener)
+  on<Name extends EventName>(event: Name, listener: Listener<Name, Request>): this {
+    this.#instance.listeners.add(event, listener as Listener<Name>)
     return this
   }
 
-  off<Name extends EventName>(event: Name, listener: Listener<Name>): this {
-    this.#instance.listeners.remove(event, listener)
+  off<Name extends EventName>(event: Name, listener: Listener<Name, Request>): this {
+    this.#instance.listeners.remove(event, listener as Listener<Name>)
     return this
   }
 

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto'
 import type { CompiledLimit } from '../config/compile.ts'
-import { formatPath } from '../config/fields.ts'
+import { formatPath, type Path } from '../config/fields.ts'
 import type { Cost } from '../config/limit-schema.ts'
 import { MAX_COUNT, parseCount } from '../config/rate.ts'
 import type { Applicable, Selection } from '../config/selection.ts'
@@ -137,11 +137,16 @@ function costOf(cost: Cost, { request, caller }: Ask, path: string): MaybePromis
   return typeof cost === 'function' ? andThen(cost(request, caller), (value) => toAmount(value, `${path}()`)) : cost
 }
 
+/** What a `by` function returned. `condition && key` gives `false` for nothing. */
+function subjectIn(value: unknown, path: Path): string | undefined {
+  if (typeof value === 'string' && value) return value
+  return value === false ? undefined : toName(value, `${formatPath([...path, 'by'])}()`)
+}
+
 function answer({ spec }: CompiledLimit, ask: Ask): MaybePromise<Answers> {
   const { by, cost, path } = spec
   return andThen(typeof by === 'function' ? by(ask.request, ask.caller) : undefined, (subject) => {
-    const custom =
-      typeof subject === 'string' && subject ? subject : toName(subject, `${formatPath([...path, 'by'])}()`)
+    const custom = subjectIn(subject, path)
     if (typeof cost !== 'function') return { custom, cost }
     return andThen(costOf(cost, ask, formatPath([...path, 'cost'])), (cost) => ({ custom, cost }))
   })

@@ -88,8 +88,14 @@ export class Receipt {
     )
   }
 
-  /** Refunds the limits that do not count a response of this status. */
-  async finish(status: number): Promise<void> {
+  /** Refunds the limits that do not count a response of this status. The response has gone, so an error is a warning. */
+  finish(status: number): Promise<void> {
+    return this.#countOutcome(status).catch((error) => {
+      this.issuer.audience.warn('CALLBACK_FAILED', 'A "count" callback threw, so its request stays charged.', error)
+    })
+  }
+
+  async #countOutcome(status: number): Promise<void> {
     for (const charge of this.#charges.filter(({ step }) => step.limit?.spec.counts)) {
       const { step, index } = charge
       const counts = step.limit?.spec.counts
