@@ -33,6 +33,18 @@ test.each(['fixed-window', 'sliding-log', 'sliding-counter'] as const)(
   },
 )
 
+test('a refund from before an outage does not swallow what a bucket is charged during it', async () => {
+  const { limiter, clock, fail, recover } = await start({ limits: '10/hour' })
+  const before = await limiter.consume('a')
+  await fail()
+  clock.advance(1000)
+  await outcomes(limiter, 3)
+  await before.refund()
+  for (let i = 0; i < 5; i++) await (await limiter.consume('a')).refund()
+  await recover()
+  expect(await used(limiter)).toBe(3)
+})
+
 test('a long sliding log is written back whole, with no second outage', async () => {
   const limits = { rate: '100000/hour', algorithm: 'sliding-log' as const }
   const { limiter, clock, fail, recover } = await start({ limits }, '1s')

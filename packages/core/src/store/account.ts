@@ -103,7 +103,11 @@ export class Account implements Key, Sum {
   }
 }
 
-/** A refund of something older than a sum may be void by now, which only the central store can tell. */
+/**
+ * A refund cancels only what may include it. Any other stays apart under its own time,
+ * since it may be void by now, which only the central store can tell.
+ */
 function takes(sum: Sum, period: number, amount: number, at: number): boolean {
-  return sum.period === period && (amount > 0 ? sum.amount >= 0 : sum.at <= at)
+  if (sum.period !== period) return false
+  return amount > 0 ? sum.amount >= 0 : sum.at === at || (sum.at < at && sum.amount > 0)
 }
