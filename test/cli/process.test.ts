@@ -60,8 +60,8 @@ test('the offline commands exit though the config holds a Redis client, and neve
   const commandsSeen = async () =>
     [...(await redis.call('info', 'commandstats')).matchAll(/cmdstat_([a-z]+)/g)]
       .map(([, name]) => name)
-      // What a client says of its own accord as it connects.
-      .filter((name) => !['hello', 'info', 'client'].includes(name))
+      // What a client says of its own accord as it connects, and what Valkey asks itself as it starts.
+      .filter((name) => !['hello', 'info', 'client', 'config'].includes(name))
   const config = withClient()
   for (const args of [
     ['check', config],
