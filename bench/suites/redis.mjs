@@ -9,6 +9,17 @@ const RACES = {
   'synced, three limits, 1,000 callers': { limits: THREE_LIMITS, inFlight: 64, callers: 1000, synced: true },
 }
 
+const HEADINGS = ['Decisions/s', 'Node µs', 'Redis µs', 'p99 ms']
+
+function rowsOf(samplesByLabel) {
+  return Object.entries(samplesByLabel).map(([label, samples]) => {
+    const [perSecond, ...costs] = ['perSecond', 'nodeUs', 'redisUs', 'p99Ms'].map((field) =>
+      median(column(samples, field)),
+    )
+    return [label, whole(perSecond), ...costs.map((cost) => cost.toFixed(2))]
+  })
+}
+
 export async function run({ url, flush }) {
   for (const [title, race] of Object.entries(RACES)) {
     const options = { ...race, url, roundMs: 300 }
@@ -19,18 +30,25 @@ export async function run({ url, flush }) {
       ...pipelined.map((name) => [`${name}, auto-pipelined`, name, { ...options, autoPipelining: true }]),
     ]
     const entrants = [['Headgate', 'Headgate', options], ...peers, ['floor: PING', 'floor', options]]
-    const samples = await compare('decisions', entrants, { rounds: 7 })
+    const field = await compare('decisions', entrants, { rounds: 3 })
     await flush()
+    table(`Redis: ${title}`, ['', ...HEADINGS], rowsOf(field))
 
-    const of = (label, field) => median(column(samples[label], field))
-    const [fastest] = peers.map(([label]) => label).sort((a, b) => of(b, 'perSecond') - of(a, 'perSecond'))
-    const rows = entrants.map(([label]) => [
+    // Rounds among so many are short bursts after seconds of rest. Sustained speed is measured head to head.
+    const speedOf = ([label]) => median(column(field[label], 'perSecond'))
+    const [fastest] = peers.toSorted((a, b) => speedOf(b) - speedOf(a))
+    const finalists = [entrants[0], fastest, entrants.at(-1)].map(([label, name, more]) => [
       label,
-      whole(of(label, 'perSecond')),
-      ...['nodeUs', 'redisUs', 'p99Ms'].map((field) => of(label, field).toFixed(2)),
+      name,
+      { ...more, roundMs: 500 },
     ])
-    table(`Redis: ${title}`, ['', 'Decisions/s', 'Node µs', 'Redis µs', 'p99 ms'], rows)
-    const speeds = ['Headgate', fastest].map((label) => column(samples[label], 'perSecond'))
-    console.log(`\nAgainst ${fastest}: ${ratio(...speeds)}`)
+    const final = await compare('decisions', finalists, { rounds: 5, heats: 2 })
+    await flush()
+    table('Head to head', ['', ...HEADINGS], rowsOf(final))
+    for (const [how, samples] of Object.entries({ 'in bursts': field, sustained: final })) {
+      console.log(
+        `\nAgainst ${fastest[0]}, ${how}: ${ratio(...['Headgate', fastest[0]].map((label) => column(samples[label], 'perSecond')))}`,
+      )
+    }
   }
 }

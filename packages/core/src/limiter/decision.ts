@@ -80,34 +80,34 @@ export class Verdict implements Decision {
 
   // Bound when they are read, so that `const { release } = decision` works and a request allocates no closures.
   get settle(): Decision['settle'] {
-    return this.#settle.bind(this)
+    return settle.bind(undefined, this.#receipt)
   }
 
   get refund(): Decision['refund'] {
-    return this.#onEveryLayer.bind(this, 'refund')
+    return onEveryLayer.bind(undefined, this.#receipt, 'refund')
   }
 
   get release(): Decision['release'] {
-    return this.#onEveryLayer.bind(this, 'release')
+    return onEveryLayer.bind(undefined, this.#receipt, 'release')
   }
+}
 
-  async #settle(name: string, actualCost: number): Promise<void> {
-    const actual = toAmount(actualCost, 'actualCost')
-    const named = linesOf(this.#receipt).filter((line) => line.name === name)
-    const line = named.find(isShown) ?? named[0]
-    if (line?.limit.spec.algorithm === 'concurrency') {
-      throw invalidArgument('name', `${show(name)} is a concurrency limit, where a request is always one slot.`)
-    }
-    if (line) return line.receipt.settle(line.index, actual)
-
-    // A handler should not have to know whether its caller was exempt, or on a tier without this limit.
-    const known = layersOf(this.#receipt).flatMap(({ issuer }) => [...issuer.policy.names])
-    if (!known.includes(name)) throw unknownLimit(name, known)
+async function settle(receipt: Receipt, name: string, actualCost: number): Promise<void> {
+  const actual = toAmount(actualCost, 'actualCost')
+  const named = linesOf(receipt).filter((line) => line.name === name)
+  const line = named.find(isShown) ?? named[0]
+  if (line?.limit.spec.algorithm === 'concurrency') {
+    throw invalidArgument('name', `${show(name)} is a concurrency limit, where a request is always one slot.`)
   }
+  if (line) return line.receipt.settle(line.index, actual)
 
-  async #onEveryLayer(correction: 'refund' | 'release'): Promise<void> {
-    await Promise.all(layersOf(this.#receipt).map((receipt) => receipt[correction]()))
-  }
+  // A handler should not have to know whether its caller was exempt, or on a tier without this limit.
+  const known = layersOf(receipt).flatMap(({ issuer }) => [...issuer.policy.names])
+  if (!known.includes(name)) throw unknownLimit(name, known)
+}
+
+async function onEveryLayer(receipt: Receipt, correction: 'refund' | 'release'): Promise<void> {
+  await Promise.all(layersOf(receipt).map((layer) => layer[correction]()))
 }
 
 /** The longest hold of the request's leaky buckets. */
